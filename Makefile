@@ -1,0 +1,69 @@
+# Each target installs what it needs, into .venv and .qgis. Only make and Python 3.11+ are assumed.
+PYTHON ?= python3
+# Pinned for development only. TORCH= takes the newest that the project allows.
+TORCH ?= torch==2.13.0
+
+PY := .venv/bin/python
+PIP := $(PY) -m pip install --quiet
+REQUIREMENTS := $(addprefix resources/requirements/,predict.txt cpu.txt train.txt cluster.txt)
+IN_QGIS = QT_QPA_PLATFORM=offscreen TERRASIGMA_PYTHON="$(CURDIR)/$(PY)" QGIS_PLUGINPATH="$(CURDIR)/.venv/plugins"
+QGIS_TESTS = bash -c 'PYTHONPATH="$$PYTHONPATH:.venv/qgis-tests" python3 -m pytest test/algorithms'
+
+.PHONY: demo test lint test-engine test-qgis test-qgis-3.40 env zip bench docs screenshots
+
+demo: env .qgis/newest/run
+	$(IN_QGIS) .qgis/newest/run python3 tools/demo.py build/demo
+
+test: lint test-engine test-qgis
+
+lint: .venv/development .qgis/newest/run
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	MYPYPATH="$$(.qgis/newest/run python3 tools/qgis_types.py .venv/qgis-types)" .venv/bin/mypy
+
+test-engine: .venv/development
+	$(PY) -m pytest --ignore test/algorithms
+
+test-qgis: .venv/development .qgis/newest/run
+	$(IN_QGIS) .qgis/newest/run $(QGIS_TESTS)
+
+test-qgis-3.40: .venv/development .qgis/3.40/run
+	$(IN_QGIS) .qgis/3.40/run $(QGIS_TESTS)
+
+env: .venv/engine
+
+zip:
+	$(PYTHON) tools/make_zip.py dist
+
+# ONLY="speed accuracy" runs some of the benchmarks.
+bench: .venv/development .qgis/newest/run
+	$(IN_QGIS) $(PY) bench/run.py $(ONLY)
+
+# Rewrites what is generated: the algorithm reference and the example workflows.
+docs: env .qgis/newest/run
+	$(PY) tools/reference.py docs/algorithms.md
+	$(IN_QGIS) .qgis/newest/run python3 tools/workflows.py resources/workflows
+
+# Needs Xvfb.
+screenshots: env .qgis/newest/run
+	$(IN_QGIS) QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1400x900x24" .qgis/newest/run python3 tools/window.py docs/images
+
+.venv/engine: pyproject.toml $(REQUIREMENTS)
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=…")'
+	$(PYTHON) -m venv .venv
+	$(PIP) $(TORCH) $(addprefix -r ,$(REQUIREMENTS)) py-rattler
+	$(PIP) --no-deps --editable .
+	mkdir -p .venv/plugins && ln -sfn ../.. .venv/plugins/terrasigma
+	touch $@
+
+.venv/development: .venv/engine tools/requirements.txt
+	$(PIP) -r tools/requirements.txt
+	$(PIP) --no-deps -r tools/oracles.txt
+	$(PIP) --upgrade --target .venv/qgis-tests pytest
+	touch $@
+
+.qgis/newest/run: | .venv/engine
+	$(PY) tools/get_qgis.py .qgis/newest
+
+.qgis/3.40/run: | .venv/engine
+	$(PY) tools/get_qgis.py .qgis/3.40 3.40

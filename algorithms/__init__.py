@@ -1,0 +1,1 @@
+"""The Processing provider. It runs in QGIS's own Python, and holds no numerics."""

@@ -1,0 +1,91 @@
+"""A job's parameters and products as Processing defines them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from qgis import core
+from qgis.core import Qgis
+
+from ..jobs import kinds
+from ..jobs.job import Parameter, Product
+from .text import tr
+
+_SOURCES = Qgis.ProcessingSourceType
+_GEOMETRIES = {"point": _SOURCES.VectorPoint, "polygon": _SOURCES.VectorPolygon}
+
+
+def _input(spec: Parameter, *named: Any) -> Any:
+    kind, default = spec.kind, spec.default
+    if isinstance(kind, kinds.Raster):
+        if kind.many:
+            return core.QgsProcessingParameterMultipleLayers(*named, layerType=_SOURCES.Raster)
+        return core.QgsProcessingParameterRasterLayer(*named)
+    if isinstance(kind, kinds.Vector):
+        types = [_GEOMETRIES[name] for name in kind.geometries] or [_SOURCES.Vector]
+        return core.QgsProcessingParameterFeatureSource(*named, types=types)
+    if isinstance(kind, kinds.File):
+        if kind.many:
+            return core.QgsProcessingParameterMultipleLayers(*named, layerType=_SOURCES.File)
+        return core.QgsProcessingParameterFile(*named, fileFilter=f"{kind.filter};;All files (*)")
+    if isinstance(kind, kinds.Fields):
+        return core.QgsProcessingParameterField(
+            *named, parentLayerParameterName=kind.of, allowMultiple=kind.many
+        )
+    if isinstance(kind, kinds.Choice):
+        return core.QgsProcessingParameterEnum(
+            *named,
+            options=kind.options,
+            allowMultiple=kind.many,
+            defaultValue=default,
+            usesStaticStrings=True,
+        )
+    if isinstance(kind, kinds.Number):
+        types = Qgis.ProcessingNumberParameterType
+        number = core.QgsProcessingParameterNumber(
+            *named, type=types.Integer if kind.whole else types.Double, defaultValue=default
+        )
+        for limit, set_limit in ((kind.low, number.setMinimum), (kind.high, number.setMaximum)):
+            if math.isfinite(limit):
+                set_limit(limit)
+        return number
+    if isinstance(kind, kinds.Flag):
+        return core.QgsProcessingParameterBoolean(*named, defaultValue=default)
+    if isinstance(kind, kinds.Extent):
+        return core.QgsProcessingParameterExtent(*named)
+    text = ", ".join(map(str, default)) if isinstance(default, tuple) else default
+    return core.QgsProcessingParameterString(*named, defaultValue=text or None)
+
+
+def _destination(spec: Parameter, *named: Any) -> Any:
+    kind, options = spec.kind, {"createByDefault": spec.required or spec.suggested}
+    if isinstance(kind, kinds.RasterDestination):
+        return core.QgsProcessingParameterRasterDestination(*named, **options)
+    if isinstance(kind, kinds.VectorDestination):
+        return core.QgsProcessingParameterVectorDestination(*named, **options)
+    if isinstance(kind, kinds.FileDestination):
+        return core.QgsProcessingParameterFileDestination(*named, fileFilter=kind.filter, **options)
+    return core.QgsProcessingParameterFolderDestination(*named, **options)
+
+
+def parameter_definition(spec: Parameter) -> Any:
+    definition = (_destination if spec.is_output else _input)(spec, spec.name, tr(spec.label))
+    definition.setHelp(tr(spec.help))
+    flags = definition.flags()
+    # A choice or a box that has a default is never empty, so it should not read "optional".
+    if not spec.required and not (spec.default is not None and isinstance(spec.kind, _ALWAYS_SET)):
+        flags |= Qgis.ProcessingParameterFlag.Optional
+    if spec.advanced and not spec.is_output:
+        flags |= Qgis.ProcessingParameterFlag.Advanced
+    definition.setFlags(flags)
+    return definition
+
+
+_ALWAYS_SET = (kinds.Choice, kinds.Flag, kinds.Number)
+
+
+def output_definition(product: Product) -> Any:
+    if getattr(product.kind, "many", False):
+        return core.QgsProcessingOutputMultipleLayers(product.name, tr(product.label))
+    return core.QgsProcessingOutputString(product.name, tr(product.label))

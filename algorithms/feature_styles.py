@@ -1,0 +1,48 @@
+"""Zones and stations coloured by their mean, and forecasts put on the time slider."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+from qgis import core
+from qgis.core import Qgis
+
+_SAMPLE = 20_000
+
+
+def _added(layer: Any, name: str) -> str | None:
+    """The field that a job added under this name: the last, if the name was already taken."""
+    names = [field for field in layer.fields().names() if re.fullmatch(rf"{name}(_\d+)?", field)]
+    return names[-1] if names else None
+
+
+def style_features(layer: Any, ramp: core.QgsColorRamp) -> None:
+    mean, time = _added(layer, "mean"), _added(layer, "valid_time")
+    if time:
+        temporal = layer.temporalProperties()
+        temporal.setMode(Qgis.VectorTemporalMode.FeatureDateTimeInstantFromField)
+        temporal.setStartField(time)
+        temporal.setIsActive(True)
+    if not mean or not layer.isSpatial():
+        return
+    # Classifying every row of a large table would freeze the window.
+    step = 1 + layer.featureCount() // _SAMPLE
+    request = core.QgsFeatureRequest().setFilterFids(list(range(1, layer.featureCount() + 1, step)))
+    values = [row[mean] for row in layer.getFeatures(request) if isinstance(row[mean], float)]
+    if not values:
+        return
+    method = core.QgsClassificationQuantile()
+    method.setLabelPrecision(max(0, 2 - math.floor(math.log10(max(values) - min(values) or 1))))
+    classes = method.classes(values, min(5, len(set(values))))
+    renderer = core.QgsGraduatedSymbolRenderer(mean)
+    for number, each in enumerate(classes):
+        low = each.lowerBound() if number else -math.inf
+        high = each.upperBound() if number + 1 < len(classes) else math.inf
+        symbol = core.QgsSymbol.defaultSymbol(layer.geometryType())
+        renderer.addClassRange(
+            core.QgsRendererRange(max(low, -1e300), min(high, 1e300), symbol, each.label())
+        )
+    renderer.updateColorRamp(ramp)
+    layer.setRenderer(renderer)

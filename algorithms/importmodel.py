@@ -1,0 +1,9 @@
+"""`importmodel` in Processing."""
+
+from ..jobs.importmodel import ImportModel
+from .base import JobAlgorithm
+
+
+class ImportModelAlgorithm(JobAlgorithm):
+    job = ImportModel
+    group_id = "tools"

@@ -1,0 +1,9 @@
+"""`modelinfo` in Processing."""
+
+from ..jobs.modelinfo import ModelInfo
+from .base import JobAlgorithm
+
+
+class ModelInfoAlgorithm(JobAlgorithm):
+    job = ModelInfo
+    group_id = "tools"

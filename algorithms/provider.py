@@ -1,0 +1,83 @@
+"""The provider: the algorithms, the example workflows, and the setting that names the engine."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from qgis.core import QgsProcessingException, QgsProcessingModelAlgorithm, QgsProcessingProvider
+from qgis.PyQt.QtCore import pyqtSignal
+from qgis.PyQt.QtGui import QIcon
+
+from ..jobs import JOBS
+from ..jobs.errors import Refusal
+from ..jobs.job import Job, Results
+from .environment import SETTING
+from .text import RESOURCES, icon, icon_path, tr
+
+
+class Provider(QgsProcessingProvider):
+    engineMissing = pyqtSignal()
+
+    def id(self) -> str:
+        return "terrasigma"
+
+    def name(self) -> str:
+        return "TerraSigma"
+
+    def icon(self) -> QIcon:
+        return icon("terrasigma")
+
+    def svgIconPath(self) -> str:
+        return icon_path("terrasigma")
+
+    def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        return ["tif"]
+
+    def supportedOutputVectorLayerExtensions(self) -> list[str]:
+        return ["gpkg", "csv"]
+
+    def supportedOutputTableExtensions(self) -> list[str]:
+        return ["gpkg", "csv"]
+
+    def supportsNonFileBasedOutput(self) -> bool:
+        return False
+
+    def load(self) -> bool:
+        from processing.core.ProcessingConfig import ProcessingConfig, Setting
+
+        label = tr("The engine's Python (leave empty for the one that the set-up made)")
+        ProcessingConfig.settingIcons[self.name()] = self.icon()
+        ProcessingConfig.addSetting(
+            Setting(self.name(), SETTING, label, "", valuetype=Setting.FILE)
+        )
+        ProcessingConfig.readSettings()
+        self.refreshAlgorithms()
+        return True
+
+    def unload(self) -> None:
+        from processing.core.ProcessingConfig import ProcessingConfig
+
+        ProcessingConfig.removeSetting(SETTING)
+
+    def loadAlgorithms(self) -> None:
+        for job in JOBS.values():
+            module = importlib.import_module(f".{job.id}", __package__)
+            self.addAlgorithm(getattr(module, f"{job.__name__}Algorithm")())
+        for path in sorted((RESOURCES / "workflows").glob("*.model3")):
+            workflow = QgsProcessingModelAlgorithm()
+            if workflow.fromFile(str(path)):
+                self.addAlgorithm(workflow)
+
+
+def run_in_qgis(kind: type[Job], values: dict[str, Any]) -> Results:
+    """`terrasigma.<id>(…)` inside QGIS, where values may be layers too."""
+    import processing
+
+    kind.check_names(values)
+    try:
+        return dict(
+            processing.run(f"terrasigma:{kind.id}", {k.upper(): v for k, v in values.items()})
+        )
+    except QgsProcessingException as error:
+        raise Refusal(str(error).strip()) from error

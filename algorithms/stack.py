@@ -1,0 +1,8 @@
+"""`stack` in Processing."""
+
+from ..jobs.stack import Stack
+from .base import JobAlgorithm
+
+
+class StackAlgorithm(JobAlgorithm):
+    job = Stack

@@ -1,0 +1,9 @@
+"""`zonal` in Processing."""
+
+from ..jobs.zonal import Zonal
+from .base import JobAlgorithm
+
+
+class ZonalAlgorithm(JobAlgorithm):
+    job = Zonal
+    group_id = "scores"

@@ -1,0 +1,40 @@
+"""The real cases, which are read from TERRASIGMA_CASES and are not part of the project."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(os.environ.get("TERRASIGMA_CASES") or Path(__file__).parents[2] / "shared" / "data")
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    forest: float
+    boosting: float
+    """The baselines' CRPS on the test part; docs/accuracy.md says how they were made."""
+
+    @property
+    def scenes(self) -> list[Path]:
+        return sorted((FOLDER / self.name / "predictors").glob("*.tif"))
+
+    def truth(self, part: str) -> dict[str, Any]:
+        """The `train` or `test` labels, as parameters."""
+        folder = FOLDER / self.name
+        if (folder / part).is_dir():
+            return {"labels": sorted((folder / part).glob("*.tif"))}
+        return {"points": folder / f"{part}.gpkg", "field": self.name}
+
+
+CASES = [
+    Case("tree_cover", 3.503, 3.419),
+    Case("biomass", 30.01, 28.75),
+    Case("canopy", 3.887, 3.401),
+    Case("forest_height", 3.441, 3.532),
+    Case("rain", 1.421, 0.945),
+    Case("depth", 0.262, 0.253),
+    Case("sand", 9.737, 9.519),
+]

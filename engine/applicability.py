@@ -1,0 +1,69 @@
+"""The area of applicability (Meyer and Pebesma 2021): where predictors are like those in training.
+
+A pixel's dissimilarity is its distance to the nearest training sample in standardised predictor
+space, divided by the upper whisker (Q3 + 1.5 IQR) of that distance for held-out labels. Above 1,
+the pixel is outside. A few samples that span the training data stand in for all of it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..models.card import Applicability
+from .arrays import Floats, Integers
+
+_SAMPLES = 96
+_CHUNK = 2048
+
+
+def _standardise(pixels: Floats, centre: list[float], scale: list[float]) -> Floats:
+    """A missing band counts as average."""
+    values = (pixels - np.float32(centre)[:, None]) / np.float32(scale)[:, None]
+    np.copyto(values, 0, where=np.isnan(values))
+    return values
+
+
+def _distances(samples: Floats, pixels: Floats) -> Floats:
+    """From each of the (band, pixel) to the nearest of the (sample, band)."""
+    weights, sizes = -2 * samples, np.square(samples).sum(axis=1, keepdims=True)
+    squares = np.einsum("bp,bp->p", pixels, pixels)
+    for start in range(0, pixels.shape[1], _CHUNK):
+        products = weights @ pixels[:, start : start + _CHUNK]
+        products += sizes
+        squares[start : start + _CHUNK] += products.min(axis=0)
+    distances: Floats = np.sqrt(np.maximum(squares, 0))
+    return distances
+
+
+def _spanning(pixels: Floats, generator: np.random.Generator) -> Floats:
+    """Pixels drawn by their squared distance from those before them, as k-means++ starts."""
+    chosen = [pixels[:, generator.integers(pixels.shape[1])]]
+    squares = np.full(pixels.shape[1], np.inf)
+    while len(chosen) < _SAMPLES:
+        squares = np.minimum(squares, np.square(pixels - chosen[-1][:, None]).sum(axis=0))
+        if not squares.any():
+            break
+        chosen.append(pixels[:, generator.choice(len(squares), p=squares / squares.sum())])
+    return np.array(chosen)
+
+
+def fit(pixels: Floats, folds: Integers, centre: list[float], scale: list[float]) -> Applicability:
+    """From the labelled (band, pixel), and each pixel's validation fold."""
+    generator = np.random.default_rng(0)
+    values = _standardise(pixels, centre, scale)
+    held_out = np.concatenate(
+        [
+            _distances(_spanning(values[:, folds != fold], generator), values[:, folds == fold])
+            for fold in np.unique(folds)
+        ]
+    )
+    lower, upper = np.percentile(held_out, (25, 75)).tolist()
+    samples = _spanning(values, generator).astype(float).round(4).tolist()
+    return Applicability(centre, scale, samples, max(upper + 1.5 * (upper - lower), 0.01))
+
+
+def dissimilarity(known: Applicability, values: Floats) -> Floats:
+    """For an array of (band, row, column)."""
+    pixels = _standardise(values.reshape(len(values), -1), known.centre, known.scale)
+    distances = _distances(np.array(known.samples, np.float32), pixels)
+    return (distances / known.threshold).reshape(values.shape[1:])

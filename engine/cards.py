@@ -1,0 +1,75 @@
+"""A model's card in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..models.card import Card, Scores, Target
+from .reports.page import Table, number
+
+_SCORES = {
+    "count": "Held-out labels",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "bias": "Bias",
+    "r2": "R²",
+    "crps": "CRPS",
+    "coverage_90": "In the 90 % interval",
+}
+
+
+def shape_of(distribution: str, target: Target) -> str:
+    """Such as "quantile, at least 0"."""
+    if not target.has_variance:
+        return "no variance"
+    limits = (("at least", target.low), ("at most", target.high))
+    return ", ".join([distribution, *(f"{words} {x:g}" for words, x in limits if x is not None)])
+
+
+def titles(targets: Sequence[Target]) -> list[str]:
+    return [t.name or "the target" + f" {i}" * (len(targets) > 1) for i, t in enumerate(targets, 1)]
+
+
+def score_table(names: Sequence[str], scores: Sequence[Scores]) -> Table:
+    rows = [
+        [name, *(number(own.get(key), percent=key.startswith("coverage")) for key in _SCORES)]
+        for name, own in zip(names, scores, strict=False)
+    ]
+    return Table("Scores on held-out labels", ["", *_SCORES.values()], rows)
+
+
+def describe(card: Card) -> list[Table]:
+    size, training = card.pixel_size, card.training
+    facts = {
+        "Members": str(card.members),
+        "Pixel size": f"{size[0]:.4g} × {size[1]:.4g} m" if size else "any",
+        "Tile size": card.tile_size and str(card.tile_size),
+        "Overlap": None if card.overlap is None else str(card.overlap),
+        "Made from": card.origin,
+        "Architecture": training and training.architecture,
+        "Training": training
+        and f"{training.steps:,} steps by {training.loss} on {training.labels:,} labelled pixels",
+    }
+    bands = [
+        [
+            str(index),
+            band.name or "",
+            *((number(band.range.low), number(band.range.high)) if band.range else ("", "")),
+            "may be missing" * band.optional,
+        ]
+        for index, band in enumerate(card.bands, 1)
+    ]
+    targets = [
+        [title, target.units or "", shape_of(card.distribution, target)]
+        for title, target in zip(titles(card.targets), card.targets, strict=True)
+    ]
+    tables = [
+        Table("Model", [], [[key, value] for key, value in facts.items() if value]),
+        Table("Predictors", ["Band", "Name", "Trained from", "to", ""], bands),
+        Table("Targets", ["Name", "Units", "Distribution"], targets),
+    ]
+    return tables + ([score_table(titles(card.targets), training.scores)] if training else [])
+
+
+def as_text(tables: Sequence[Table]) -> str:
+    return "\n\n".join(table.as_text() for table in tables)

@@ -1,0 +1,1 @@
+"""How the errors of neighbouring pixels go together."""

@@ -1,0 +1,31 @@
+"""Run a job: the module named by its id does the work, and is imported only when needed."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+
+from ..jobs.errors import Refusal
+from ..jobs.job import Job, Results
+from ..models.errors import ModelError
+from .feedback import Feedback
+
+
+def run(job: Job, feedback: Feedback) -> Results:
+    try:
+        from .rasters.environment import gdal_environment
+
+        module = importlib.import_module(f".{job.id}", __package__)
+        with gdal_environment():
+            results: Results = module.run(job, feedback)
+    except ModelError as error:
+        raise Refusal(str(error)) from error
+    except ModuleNotFoundError as error:
+        extra = {"torch": "[train]", "distributed": "[cluster]"}.get(error.name or "", "")
+        raise Refusal(
+            f"{job.id} needs the package {error.name}, which {sys.executable} does not have; "
+            f"in QGIS run Set up the engine{' with Training' * (error.name == 'torch')}, "
+            f"and elsewhere install terrasigma{extra} with pip."
+        ) from error
+    feedback.progress(1)
+    return results

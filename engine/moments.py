@@ -1,0 +1,57 @@
+"""Merge members' means and variances into the ensemble's."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+
+from ..jobs.errors import Refusal
+from .arrays import Floats
+
+NEED_VARIANCES = ("variance", "sd", "aleatoric", "quantiles", "exceedance")
+
+
+def check_roles(roles: Collection[str], members: int, without_variance: str | None) -> None:
+    """Refuse layers that the members cannot give. `without_variance` says why they have none."""
+    for role in roles:
+        if without_variance and role in NEED_VARIANCES:
+            raise Refusal(
+                f"{role.upper()} cannot be made, because {without_variance}; "
+                f"ask only for MEAN{' and EPISTEMIC' * (members > 1)}."
+            )
+    if members == 1 and "epistemic" in roles:
+        raise Refusal(
+            "EPISTEMIC cannot be made from one member, which has none to disagree with; "
+            "give two or more members, or leave that output out."
+        )
+
+
+def merge_moments(
+    means: Floats, variances: Floats | None, roles: Collection[str]
+) -> dict[str, Floats]:
+    """The layers named by `roles`, from arrays of (member, target, …).
+
+    By the law of total variance, total = mean(vᵢ) + mean((mᵢ − mean(m))²). Differences from the
+    first member are taken before anything is summed, so values far from zero lose no digits.
+    A pixel that is NaN in any member is NaN in every layer. Further targets, such as
+    probabilities, may have a mean and no variance.
+    """
+    deviations = means - means[0]
+    shift = deviations.mean(axis=0)
+    layers: dict[str, Floats] = {}
+    if variances is not None:
+        aleatoric = variances.mean(axis=0)
+        missing = np.isnan(shift[: len(aleatoric)] + aleatoric)
+        if missing.any():
+            shift[: len(aleatoric)][missing] = aleatoric[missing] = np.nan
+        layers["aleatoric"] = aleatoric
+    layers["mean"] = means[0] + shift
+    if set(roles) - set(layers):
+        deviations -= shift
+        layers["epistemic"] = np.square(deviations, out=deviations).mean(axis=0)
+        if variances is not None:
+            layers["variance"] = aleatoric + layers["epistemic"][: len(aleatoric)]
+    if "sd" in roles:
+        layers["sd"] = np.sqrt(layers["variance"])
+    return {role: layers[role] for role in roles}

@@ -1,0 +1,26 @@
+"""Names for files and fields that are made from the user's own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+
+def safe_stem(name: str) -> str:
+    """A file's or a layer's name without its extension, fit to begin a file name on any system."""
+    stem = re.sub(r'\.[A-Za-z]\w{0,4}(?=$|"?:)', "", re.split(r"[/\\]", name)[-1])
+    stem = re.sub(r'[<>:"|?*\x00-\x1f]+', "_", stem).strip(" .")
+    return stem.encode(errors="replace")[:160].decode(errors="ignore") or "layer"
+
+
+def distinct(names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
+    """The names, with _2, _3, … added where one repeats or is taken, in any letter case."""
+    used, own, found = {name.casefold() for name in taken}, {n.casefold() for n in names}, []
+    for name in names:
+        candidate, number = name, 1
+        while candidate.casefold() in used or (number > 1 and candidate.casefold() in own):
+            number += 1
+            candidate = f"{name}_{number}"
+        used.add(candidate.casefold())
+        found.append(candidate)
+    return found

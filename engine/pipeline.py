@@ -1,0 +1,58 @@
+"""Stages that run beside each other in threads, in order and in bounded memory."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count
+from typing import Self, TypeVar
+
+import psutil
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    """How many physical cores this process may use."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(allowed or 1, psutil.cpu_count(logical=False) or allowed or 1)
+
+
+class Pipeline:
+    """A context in which stages run. When it ends, none is still running."""
+
+    def __init__(self) -> None:
+        self._pools: list[ThreadPoolExecutor] = []
+
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], workers: int = 1
+    ) -> Iterator[Result]:
+        """Like the built-in `map`, but working `workers` items ahead of the consumer."""
+        pool = ThreadPoolExecutor(workers)
+        self._pools.append(pool)
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    def ahead(self, items: Iterator[Item]) -> Iterator[Item]:
+        """The same items, none of which is None, made in a thread of their own."""
+        for item in self.map(lambda _: next(items, None), count()):
+            if item is None:
+                return
+            yield item
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for pool in self._pools:
+            pool.shutdown(wait=False, cancel_futures=True)
+        for pool in self._pools:
+            pool.shutdown()

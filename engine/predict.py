@@ -1,0 +1,49 @@
+"""The `predict` job."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ..jobs.job import Results
+from ..jobs.predict import Predict, PredictionOptions
+from .feedback import Feedback
+from .names import safe_stem
+from .outputs import Outputs
+from .prediction.ensemble import open_ensemble
+from .prediction.products import Products, Request
+from .prediction.scene import Scene
+from .prediction.writer import predict_scene
+from .rasters.reading import Raster
+
+
+def open_scene(raster: Raster, job: PredictionOptions) -> Scene:
+    ensemble = open_ensemble(job.models, len(job.bands or raster.bands))
+    return Scene(raster, ensemble, job.bands)
+
+
+def files_read(scene: Scene, job: PredictionOptions) -> list[str]:
+    return [*scene.raster.files, *scene.ensemble.files, (job.mask or "").partition("|")[0]]
+
+
+def run(job: Predict, feedback: Feedback) -> Results:
+    paths = job.layers()
+    request = Request(list(paths), bool(job.member_folder), job.quantile_levels, job.thresholds)
+    results: Results = {role.upper(): path for role, path in paths.items()}
+    with Raster(job.input) as raster:
+        scene = open_scene(raster, job)
+        products = Products(scene, request)
+        if job.member_folder:
+            results |= {
+                "MEMBER_FOLDER": job.member_folder,
+                "MEMBER_MEANS": [],
+                "MEMBER_VARIANCES": [],
+            }
+            # Named after the mean layer, so that runs which share the folder do not collide.
+            for key, layer in products.described.items():
+                if key not in paths:
+                    paths[key] = str(Path(job.member_folder, f"{safe_stem(job.mean)}_{key}.tif"))
+                    results[f"MEMBER_{layer.role.upper()}S"].append(paths[key])
+        with Outputs(files_read(scene, job), feedback) as outputs:
+            staged = {key: outputs.stage(path) for key, path in paths.items()}
+            predict_scene(scene, products, job, staged, feedback)
+    return results

@@ -1,0 +1,1 @@
+"""Predicting a scene: which members, which tiles, and how they are joined."""

@@ -1,0 +1,150 @@
+"""The members of all the models in a job, as one network that is loaded once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import onnx
+
+from ...jobs.errors import Refusal
+from ...jobs.limits import MAX_MEMBERS
+from ...models.card import Card, Target
+from ...models.distributions import KNOTS
+from ...models.footprint import Footprint, measure
+from ...models.loading import load
+from ...models.model import MEANS, QUANTILES, VARIANCES, Model, side_by_side
+from ..rasters.bands import match_bands
+from ..rasters.reading import Raster
+from ..rasters.resampling import TOLERANCE
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    name: str
+    graph: onnx.ModelProto
+    footprint: Footprint
+
+
+@dataclass(eq=False)
+class Ensemble:
+    models: Sequence[Model]
+    _networks: dict[object, Network] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        first = self.models[0]
+        for model in self.models[1:]:
+            if difference := _difference(first.card, model.card):
+                raise Refusal(
+                    f"{model.name} and {first.name} differ in their {difference}, so they are not "
+                    "members of one ensemble; predict with each on its own."
+                )
+        if self.members > MAX_MEMBERS:
+            raise Refusal(f"MODELS hold {self.members} members; the limit is {MAX_MEMBERS}.")
+
+    @property
+    def name(self) -> str:
+        others = len(self.models) - 1
+        return self.models[0].name + f" (with {others} more)" * bool(others)
+
+    @property
+    def members(self) -> int:
+        return sum(model.card.members for model in self.models)
+
+    @property
+    def targets(self) -> list[Target]:
+        """As the first model that names them has them."""
+        named = (
+            m.card.targets for m in self.models if any(t.name or t.units for t in m.card.targets)
+        )
+        return next(named, self.models[0].card.targets)
+
+    @property
+    def variances(self) -> int:
+        """For how many targets every member has a variance."""
+        counts = {model.card.variances for model in self.models}
+        return counts.pop() if len(counts) == 1 else 0
+
+    @property
+    def without_variance(self) -> str | None:
+        """Why there is no variance, if there is none."""
+        poorest = min(self.models, key=lambda model: model.card.variances)
+        return None if self.variances else f"{poorest.name} gives no variance"
+
+    @property
+    def pixel_size(self) -> tuple[float, float] | None:
+        return next((m.card.pixel_size for m in self.models if m.card.pixel_size), None)
+
+    @property
+    def files(self) -> list[str]:
+        return [file for model in self.models for file in model.files]
+
+    def select_bands(self, raster: Raster, chosen: Sequence[int] | None) -> list[list[int]]:
+        """Make the raster read what any model needs; return where each model finds its bands."""
+        wanted = [
+            match_bands(raster, [band.name for band in model.card.bands], chosen, model.name)
+            for model in self.models
+        ]
+        raster.select(list(dict.fromkeys(number for own in wanted for number in own)))
+        return [[raster.bands.index(number) for number in own] for own in wanted]
+
+    def network(self, channels: Sequence[Sequence[int]], quantiles: bool) -> Network:
+        key = tuple(map(tuple, channels)), quantiles
+        if key not in self._networks:
+            members, targets = self.members, len(self.targets)
+            flexible = sum(m.card.members for m in self.models if QUANTILES in m.outputs)
+            counts = {
+                MEANS: members * targets,
+                VARIANCES: members * self.variances,
+                QUANTILES: flexible * targets * KNOTS * quantiles,
+            }
+            expected = {output: count for output, count in counts.items() if count}
+            graph = side_by_side(self.models, channels, list(expected))
+            footprint = measure(graph, self.name)
+            if footprint.channels != expected:
+                raise Refusal(
+                    f"The outputs of {self.name} do not fit its card; "
+                    "copy, train or import the model again."
+                )
+            self._networks = {key: Network(self.name, graph, footprint)}
+        return self._networks[key]
+
+
+def _difference(first: Card, other: Card) -> str | None:
+    if len(first.targets) != len(other.targets):
+        return "number of targets"
+    for a, b in zip(first.targets, other.targets, strict=True):
+        if a.units and b.units and a.units != b.units:
+            return f"units ({b.units} and {a.units})"
+    names = [[target.name for target in card.targets] for card in (first, other)]
+    if names[0] != names[1] and set(names[0]) == set(names[1]):
+        return "order of targets"
+    sizes = zip(first.pixel_size or (), other.pixel_size or (), strict=False)
+    return "pixel size" if any(abs(a / b - 1) > TOLERANCE for a, b in sizes) else None
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=1)
+def _load(paths: tuple[str, ...], bands: int) -> tuple[Ensemble, list[object]]:
+    ensemble = Ensemble([load(path, bands) for path in paths])
+    return ensemble, [_stamp(file) for file in ensemble.files]
+
+
+def open_ensemble(paths: Sequence[str], bands: int) -> Ensemble:
+    """The last ensemble stays loaded, until one of its files changes."""
+    if len(paths) > MAX_MEMBERS:
+        raise Refusal(f"MODELS has {len(paths)} files; the limit is {MAX_MEMBERS}.")
+    ensemble, stamps = _load(tuple(paths), bands)
+    if stamps != [_stamp(file) for file in ensemble.files]:
+        _load.cache_clear()
+        ensemble, _ = _load(tuple(paths), bands)
+    return ensemble

@@ -1,0 +1,60 @@
+"""The `predictlayers` job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..jobs.errors import Refusal
+from ..jobs.job import Results
+from ..jobs.predictlayers import PredictLayers
+from .feedback import Feedback, Stage
+from .names import distinct, safe_stem
+from .outputs import Outputs
+from .predict import files_read, open_scene
+from .prediction.products import Products, Request
+from .prediction.writer import predict_scene
+from .rasters.reading import Raster
+
+
+def _all_files(paths: Sequence[str]) -> list[str]:
+    """No scene's output may replace another scene."""
+    files = list(paths)
+    for path in paths:
+        with suppress(Refusal), Raster(path) as raster:
+            files += raster.files
+    return files
+
+
+def run(job: PredictLayers, feedback: Feedback) -> Results:
+    results: Results = {"FOLDER": job.folder, "MEANS": [], "VARIANCES": []}
+    inputs, count, failures = _all_files(job.inputs), len(job.inputs), []
+    stems = distinct([safe_stem(path) for path in job.inputs])
+    for number, (path, stem) in enumerate(zip(job.inputs, stems, strict=True)):
+        try:
+            with Raster(path) as raster:
+                scene = open_scene(raster, job)
+                roles = [r for r in job.roles() if r != "variance" or scene.ensemble.variances]
+                products = Products(
+                    scene, Request(roles, False, job.quantile_levels, job.thresholds)
+                )
+                paths = {role: str(Path(job.folder, f"{stem}_{role}.tif")) for role in roles}
+                with Outputs(inputs + files_read(scene, job), feedback) as outputs:
+                    staged = {role: outputs.stage(own) for role, own in paths.items()}
+                    part = Stage(feedback, number / count, (number + 1) / count)
+                    predict_scene(scene, products, job, staged, part)
+        except Refusal as refusal:
+            failures.append(
+                str(refusal) if Path(path).name in str(refusal) else f"{path}: {refusal}"
+            )
+            feedback.warning(failures[-1])
+            continue
+        results["MEANS"].append(paths["mean"])
+        results["VARIANCES"] += [paths["variance"]] if "variance" in paths else []
+    if failures:
+        written = f" The others are in {job.folder}." * (len(failures) < count)
+        raise Refusal(
+            f"{len(failures)} of {count} layers failed. {' '.join(failures[:10])}{written}"
+        )
+    return results

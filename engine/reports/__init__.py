@@ -1,0 +1,1 @@
+"""Reports: self-contained HTML pages, all in one design."""

@@ -1,0 +1,61 @@
+"""A page: a verdict, then sections of tables and figures. Users' text stays text in it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+TEMPLATE = Path(__file__).parents[2] / "resources" / "report.html"
+
+
+def number(value: float | None, percent: bool = False) -> str:
+    """With about four digits, and a dash for a score that is undefined."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    if percent:
+        return f"{100 * value:.1f} %"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+
+    def as_text(self) -> str:
+        rows = [row for row in (self.header, *self.rows) if row]
+        widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([self.title, *(f"  {line}" for line in (*lines, *self.notes))])
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    """How to read it."""
+    png: str
+    """In base 64."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    tables: Sequence[Table] = ()
+    pictures: Sequence[Picture] = ()
+
+
+def write_page(
+    path: Path, title: str, verdicts: Sequence[str], sections: Sequence[Section]
+) -> None:
+    import jinja2
+
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string(TEMPLATE.read_text("utf-8"))
+    page = template.render(title=title, verdicts=verdicts, sections=sections)
+    path.write_text(page, "utf-8", errors="xmlcharrefreplace")

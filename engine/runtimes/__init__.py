@@ -1,0 +1,1 @@
+"""The ways to run a network, and the choice among them."""

@@ -1,0 +1,64 @@
+"""ONNX Runtime on an NVIDIA GPU."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import onnx
+import onnxruntime
+
+from ...models import graphs
+from ...models.errors import ModelError
+from ...models.sessions import CPU, Session
+from ...models.stages import core_nodes
+from .runtime import Run
+
+PROVIDER = "CUDAExecutionProvider"
+
+
+@cache
+def obstacle() -> str | None:
+    """Why the machine's GPU cannot be used, if it cannot."""
+    if PROVIDER not in onnxruntime.get_available_providers():
+        return "this engine has ONNX Runtime's CPU build (run setup with CUDA)"
+    onnxruntime.preload_dlls()
+    builder = graphs.Builder(graphs.OPSET)
+    result = builder.add("Conv", "x", [[[[2.0]]]])
+    trial = builder.finish(graphs.floats("x", (1, 1, 1, 1)), {"y": result}, (1, 1, 1, 1))
+    try:
+        open_session(trial, "CUDA", "float32")({"x": [[[[1.0]]]]})
+    except (ModelError, MemoryError):
+        return (
+            "its CUDA or cuDNN libraries do not load (run setup with CUDA, and update the driver)"
+        )
+    return None
+
+
+def open_session(graph: onnx.ModelProto, name: str, precision: str) -> Run:
+    if precision == "float16":
+        graph = to_float16(graph)
+    # TensorFloat-32 has float16's ten bits of mantissa, which is not what float32 promises.
+    options = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+    session = Session(graph, name, providers=[(PROVIDER, options), CPU])
+    if PROVIDER not in session.native.get_providers():  # it falls back without raising
+        raise ModelError(f"{name} could not be loaded onto the GPU; set DEVICE to cpu.")
+    return session
+
+
+def to_float16(graph: onnx.ModelProto) -> onnx.ModelProto:
+    """The graph with its layers in float16, and the scaling around them still in float32."""
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    copy = graphs.with_outputs(graph, [value.name for value in graph.graph.output])
+    for number, node in enumerate(copy.graph.node):
+        node.name = f"node{number}"
+    core = {node.name for node in core_nodes(copy)}
+    scaling = [node.name for node in copy.graph.node if node.name not in core]
+    converted = OnnxModel(
+        convert_float_to_float16(copy, keep_io_types=True, node_block_list=scaling)
+    )
+    converted.remove_cascaded_cast_nodes()  # it casts down and up again between two float32 nodes
+    converted.topological_sort()
+    result: onnx.ModelProto = converted.model
+    return result

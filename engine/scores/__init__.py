@@ -1,0 +1,1 @@
+"""Scores of maps and forecasts against the truth."""

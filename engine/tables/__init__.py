@@ -1,0 +1,1 @@
+"""Tables and vector layers, as people save them."""

@@ -1,0 +1,1 @@
+"""Means and totals over polygons, with their errors."""

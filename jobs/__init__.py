@@ -1,0 +1,34 @@
+"""What can be asked of TerraSigma: one dataclass per algorithm, on the standard library alone.
+
+The QGIS dialogs, the command line, the Python functions and the reference page come from here.
+"""
+
+from __future__ import annotations
+
+from .evaluate import Evaluate
+from .importmodel import ImportModel
+from .job import Job
+from .merge import Merge
+from .modelinfo import ModelInfo
+from .predict import Predict
+from .predictlayers import PredictLayers
+from .setup import Setup
+from .stack import Stack
+from .train import Train
+from .zonal import Zonal
+
+JOBS: dict[str, type[Job]] = {
+    job.id: job
+    for job in (
+        Train,
+        Predict,
+        PredictLayers,
+        Merge,
+        Stack,
+        Evaluate,
+        Zonal,
+        ImportModel,
+        ModelInfo,
+        Setup,
+    )
+}

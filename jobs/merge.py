@@ -1,0 +1,49 @@
+"""The `merge` job."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .errors import Refusal
+from .job import parameter
+from .kinds import Raster
+from .layers import EnsembleLayers
+from .limits import MAX_MEMBERS
+
+
+@dataclass(frozen=True)
+class Merge(EnsembleLayers):
+    id = "merge"
+    title = "Merge members"
+    help = (
+        "Merges the mean and variance layers of an ensemble's members into the ensemble's mean and "
+        "its total variance: the average of the members' variances plus the variance of their "
+        "means. A pixel is nodata wherever a member is."
+    )
+    example = (
+        "Five models have each predicted biomass for one scene. Give their five mean layers and "
+        "their five variance layers, and get one biomass map with its total variance."
+    )
+
+    means: tuple[str, ...] = parameter(
+        Raster(many=True),
+        "Members' means",
+        "One mean layer per member, all on the same grid.",
+        required=True,
+    )
+    variances: tuple[str, ...] = parameter(
+        Raster(many=True),
+        "Members' variances",
+        "One variance layer per member (not standard deviations). Without them, only the mean and "
+        "the epistemic variance can be made.",
+        default=(),
+    )
+
+    def check(self) -> None:
+        if len(self.means) > MAX_MEMBERS:
+            raise Refusal(f"MEANS has {len(self.means)} layers; the limit is {MAX_MEMBERS}.")
+        if self.variances and len(self.variances) != len(self.means):
+            raise Refusal(
+                f"MEANS has {len(self.means)} layers but VARIANCES has {len(self.variances)}; "
+                "give one variance layer for each mean layer."
+            )

@@ -1,0 +1,115 @@
+"""What a member predicts for a pixel, and the ensemble's mixture of those distributions.
+
+A member's distribution is that of clip(q(Z), low, high), where Z is standard normal and q rises
+linearly from knot to knot and goes on linearly beyond them. The knots are thus quantiles, at the
+normal scores `SCORES`. Evenly spaced knots give a normal distribution exactly; uneven ones give
+skew and heavy tails, and the clip gives bounds with a mass on them, such as no rain.
+
+Moments and losses are in `heads.py`, which needs torch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
+
+Floats = NDArray[np.floating[Any]]
+
+STEP = 0.7
+SCORES = STEP * np.arange(-4, 5)
+"""Part of the model format."""
+
+KNOTS = len(SCORES)
+_TINY = np.float32(1e-30)
+
+
+def interpolation(scores: Floats) -> Floats:
+    """The matrix that turns knots into q at these normal scores."""
+    place = (scores - SCORES[0]) / STEP
+    left = np.clip(np.floor(place), 0, KNOTS - 2).astype(int)
+    matrix = np.zeros((len(scores), KNOTS))
+    matrix[np.arange(len(scores)), left] = left + 1 - place
+    matrix[np.arange(len(scores)), left + 1] = place - left
+    return matrix
+
+
+def normal_knots(mean: Floats, variance: Floats) -> Floats:
+    """The knots of normal distributions, on a new first axis."""
+    return mean + np.multiply.outer(SCORES.astype(mean.dtype), np.sqrt(variance))
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The equal-weight mixture of the members, at many pixels."""
+
+    knots: Floats
+    """(member, knot, pixel)."""
+    low: float | None = None
+    high: float | None = None
+
+    def _scores(self, values: Floats | float) -> Floats:
+        """Each member's normal score at which q reaches the values: (member, pixel)."""
+        ramps = (values - self.knots[:, :-1]) / np.maximum(np.diff(self.knots, axis=1), _TINY)
+        np.minimum(ramps[:, :-1], 1, out=ramps[:, :-1])
+        np.maximum(ramps[:, 1:], 0, out=ramps[:, 1:])
+        return ramps.sum(axis=1) * STEP + float(SCORES[0])
+
+    def below(self, values: Floats | float) -> Floats:
+        """P(q(Z) < value): the distribution function before the clip."""
+        with np.errstate(over="ignore"):
+            shares: Floats = ndtr(self._scores(values)).mean(axis=0)
+        return shares
+
+    def exceedance(self, threshold: float) -> Floats:
+        """P(Y ≥ t), and P(Y > 0) at t = 0."""
+        shares = 1 - self.below(threshold)
+        strict = threshold == 0
+        if self.low is not None and (
+            threshold < self.low or (threshold == self.low and not strict)
+        ):
+            return shares * 0 + 1
+        if self.high is not None and (threshold > self.high or (threshold == self.high and strict)):
+            return shares * 0
+        return shares
+
+    def quantiles(self, levels: Sequence[float]) -> Floats:
+        """(level, pixel). The mixture's quantile lies between its members', and is found there."""
+        scores = ndtri(np.asarray(levels, float))
+        own = interpolation(scores).astype(self.knots.dtype) @ self.knots
+        found = np.empty(own.shape[1:], own.dtype)
+        for index, score in enumerate(scores):
+            found[index] = self._solve(float(score), own[:, index].min(0), own[:, index].max(0))
+        order = np.argsort(scores)
+        found[order] = np.maximum.accumulate(found[order])
+        return found if self.low is None and self.high is None else found.clip(self.low, self.high)
+
+    def _solve(self, score: float, left: Floats, right: Floats) -> Floats:
+        """Regula falsi on normal scores, in which the mixture is close to a straight line."""
+        if len(self.knots) == 1:
+            return left
+
+        def miss(values: Floats) -> Floats:
+            return ndtri(self.below(values).clip(1e-7, 1 - 1e-7)) - score
+
+        under, over = miss(left), miss(right)
+        for _ in range(6):
+            guess = left + (right - left) * (under / np.minimum(under - over, -_TINY)).clip(0, 1)
+            error = miss(guess)
+            low = error < 0
+            left, under = np.where(low, guess, left), np.where(low, error, under / 2)
+            right, over = np.where(low, right, guess), np.where(low, over / 2, error)
+        return guess
+
+    def pit(self, observed: Floats, generator: np.random.Generator) -> Floats:
+        """P(Y ≤ observed), drawn at random within a mass: uniform for a calibrated forecast."""
+        shares, draws = self.below(observed), generator.random(observed.shape)
+        if self.low is not None:
+            shares = np.where(observed <= self.low, draws * shares, shares)
+        if self.high is not None:
+            shares = np.where(observed >= self.high, shares + draws * (1 - shares), shares)
+        return shares

@@ -1,0 +1,40 @@
+"""Open any model that says what it means. Nothing is guessed."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+import onnx
+
+from . import card as cards
+from .deepness import from_deepness, is_deepness
+from .errors import ModelError
+from .files import metadata, read_onnx
+from .foreign import Meaning, adapt
+from .model import Model, from_file
+
+
+def load(path: str, bands: int | None = None) -> Model:
+    """`bands` is how many bands to feed a model that takes any number."""
+    graph, files = read_onnx(path)
+    name, entries = os.path.basename(path), metadata(graph)
+    if cards.KEY in entries:
+        return from_file(graph, entries[cards.KEY], name, files)
+    if is_deepness(entries):
+        return replace(from_deepness(graph, entries, name, bands), files=files)
+    meaning = replace(plain_meaning(graph, name), bands=bands, fill=False)
+    return replace(adapt(graph, name, meaning), files=files)
+
+
+def plain_meaning(graph: onnx.ModelProto, name: str) -> Meaning:
+    """What the outputs' names, or their being only one, say."""
+    outputs = [value.name for value in graph.graph.output]
+    if {"mean", "variance"} <= set(outputs):
+        return Meaning(["mean"], ["variance"])
+    if len(outputs) == 1:
+        return Meaning(outputs)
+    raise ModelError(
+        f"{name} has the outputs {', '.join(outputs)}, and does not say what they mean; "
+        "give importmodel its MEAN_OUTPUT and SPREAD_OUTPUT."
+    )

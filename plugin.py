@@ -1,0 +1,70 @@
+"""The plugin as QGIS loads it: a Processing provider, and an offer to set up the engine."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import Qgis, QgsApplication
+from qgis.PyQt.QtCore import QCoreApplication, QObject, QTranslator
+from qgis.PyQt.QtWidgets import QPushButton
+
+from .algorithms import client, environment
+from .algorithms.provider import Provider
+from .algorithms.text import RESOURCES, tr
+from .jobs.errors import Refusal
+
+
+class TerraSigmaPlugin(QObject):
+    def __init__(self, iface: Any) -> None:
+        super().__init__()
+        self._iface = iface
+        self._provider: Provider | None = None
+        self._offer: Any = None
+        self._translator = QTranslator()
+        if self._translator.load(f"terrasigma_{QgsApplication.locale()}", str(RESOURCES / "i18n")):
+            QCoreApplication.installTranslator(self._translator)
+
+    def initProcessing(self) -> None:
+        registry = QgsApplication.processingRegistry()
+        if self._provider is None and registry is not None:
+            self._provider = Provider()
+            registry.addProvider(self._provider)
+
+    def initGui(self) -> None:
+        self.initProcessing()
+        if self._provider is not None:
+            self._provider.engineMissing.connect(self._offer_setup)
+        try:
+            environment.interpreter()
+        except Refusal:
+            self._offer_setup()
+
+    def unload(self) -> None:
+        self._withdraw_offer()
+        client.stop_all()
+        registry = QgsApplication.processingRegistry()
+        if self._provider is not None and registry is not None:
+            registry.removeProvider(self._provider)
+        self._provider = None
+        QCoreApplication.removeTranslator(self._translator)
+
+    def _offer_setup(self) -> None:
+        self._withdraw_offer()
+        bar = self._iface.messageBar()
+        self._offer = bar.createMessage("TerraSigma", tr("Its engine needs to be set up, once."))
+        button = QPushButton(tr("Set up…"))
+        button.clicked.connect(self._open_setup)
+        self._offer.layout().addWidget(button)
+        bar.pushWidget(self._offer, Qgis.MessageLevel.Info, 0)
+
+    def _withdraw_offer(self) -> None:
+        if self._offer is not None and self._offer in self._iface.messageBar().items():
+            self._iface.messageBar().popWidget(self._offer)
+        self._offer = None
+
+    def _open_setup(self) -> None:
+        from qgis import processing
+
+        self._withdraw_offer()
+        self._dialog = processing.createAlgorithmDialog("terrasigma:setup")
+        self._dialog.show()
