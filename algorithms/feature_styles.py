@@ -19,7 +19,7 @@ def _added(layer: Any, name: str) -> str | None:
 
 
 def style_features(layer: Any, ramp: core.QgsColorRamp) -> None:
-    mean, time = _added(layer, "mean"), _added(layer, "valid_time")
+    mean, time = _added(layer, "mean"), _added(layer, "date_time")
     if time:
         temporal = layer.temporalProperties()
         temporal.setMode(Qgis.VectorTemporalMode.FeatureDateTimeInstantFromField)

@@ -38,3 +38,44 @@ CASES = [
     Case("depth", 0.262, 0.253),
     Case("sand", 9.737, 9.519),
 ]
+
+
+@dataclass(frozen=True)
+class StationCase:
+    name: str
+    best: float
+    """The best baseline's CRPS on the test part."""
+    fields: dict[str, Any]
+
+    def table(self, part: str) -> Path:
+        return FOLDER / self.name / f"{part}.csv"
+
+
+_WEATHER = ("pres", "u", "v", "wspd", "wgust", "tcc", "sh")
+STATION_CASES = [
+    StationCase(
+        "temperature_northwest",
+        1.688,
+        {
+            "observation_field": "observation",
+            "member_fields": ["CMCG", "ETA", "GASP", "GFS", "JMA", "NGPS", "TCWB", "UKMO"],
+            "station_field": "station",
+            "predictor_fields": ["latitude", "longitude", "elevation"],
+        },
+    ),
+    StationCase(
+        "temperature_dillingen",
+        0.751,
+        {
+            "observation_field": "obs",
+            "mean_field": "temp_mean",
+            "sd_field": "temp_sd",
+            "predictor_fields": [f"{name}_{part}" for name in _WEATHER for part in ("mean", "sd")],
+        },
+    ),
+    StationCase(
+        "rain_frankfurt",
+        0.660,
+        {"observation_field": "obs", "member_fields": ["HRES", "CTR", *(f"P{n}" for n in range(1, 51))]},
+    ),
+]

@@ -10,6 +10,7 @@ from pathlib import Path
 import platformdirs
 
 _KEPT_SECONDS = 14 * 86_400
+_KEPT_BYTES = 4 << 30
 
 
 def cache_folder(name: str) -> Path:
@@ -18,7 +19,9 @@ def cache_folder(name: str) -> Path:
     folder = Path(root, name)
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        for file in folder.iterdir():
-            if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
+        files, size = sorted(((f.stat(), f) for f in folder.iterdir()), key=lambda e: -e[0].st_mtime), 0
+        for status, file in files:
+            size += status.st_size
+            if size > _KEPT_BYTES or time.time() - status.st_mtime > _KEPT_SECONDS:
                 file.unlink()
     return folder

@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..models.card import Card, Scores, Target
+from ..models.station_card import StationCard
 from .reports.page import Table, number
 
+METHOD_NAMES = {
+    "raw": "raw ensemble",
+    "emos": "global EMOS",
+    "local_emos": "local EMOS",
+    "linear": "linear network",
+    "network": "hidden-layer network",
+    "blend": "this model, calibrated",
+}
 _SCORES = {
     "count": "Held-out labels",
     "rmse": "RMSE",
@@ -38,6 +48,10 @@ def score_table(names: Sequence[str], scores: Sequence[Scores]) -> Table:
     return Table("Scores on held-out labels", ["", *_SCORES.values()], rows)
 
 
+def _facts(facts: Mapping[str, Any]) -> Table:
+    return Table("Model", [], [[key, value] for key, value in facts.items() if value])
+
+
 def describe(card: Card) -> list[Table]:
     size, training = card.pixel_size, card.training
     facts = {
@@ -64,11 +78,30 @@ def describe(card: Card) -> list[Table]:
         for title, target in zip(titles(card.targets), card.targets, strict=True)
     ]
     tables = [
-        Table("Model", [], [[key, value] for key, value in facts.items() if value]),
+        _facts(facts),
         Table("Predictors", ["Band", "Name", "Trained from", "to", ""], bands),
         Table("Targets", ["Name", "Units", "Distribution"], targets),
     ]
     return tables + ([score_table(titles(card.targets), training.scores)] if training else [])
+
+
+def describe_stations(card: StationCard) -> list[Table]:
+    columns = card.columns
+    forecast = columns.members or [columns.mean, columns.sd or columns.variance]
+    blend = (f"{weight:.0%} {METHOD_NAMES.get(name, name)}" for name, weight in card.blend.items())
+    facts = {
+        "Observation": f"{columns.observation} {card.target.units or ''}".strip(),
+        "Forecast": ", ".join(map(str, forecast)),
+        "Date": columns.date,
+        "Station": columns.station and f"{columns.station} ({len(card.stations):,} known)",
+        "Lead time": columns.lead,
+        "Further predictors": ", ".join([*columns.predictors, *card.features.place]),
+        "Distribution": shape_of(card.distribution, card.target),
+        "Method": ", ".join(blend),
+        "Trained on": f"{card.rows:,} rows",
+    }
+    names = [METHOD_NAMES.get(name, name) for name in card.scores]
+    return [_facts(facts), score_table(names, list(card.scores.values()))]
 
 
 def as_text(tables: Sequence[Table]) -> str:

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from ..jobs.job import Results
 from ..jobs.modelinfo import ModelInfo
-from ..models.loading import load
-from .cards import as_text, describe
+from ..models.loading import load, load_station_model
+from ..models.errors import StationModel
+from .cards import as_text, describe, describe_stations
 from .feedback import Feedback
 from .outputs import Outputs
 from .reports.page import Section, write_page
 
 
 def run(job: ModelInfo, feedback: Feedback) -> Results:
-    model = load(job.model)
-    tables = describe(model.card)
+    try:
+        model = load(job.model)
+        tables, files = describe(model.card), model.files
+    except StationModel:
+        card, _, files = load_station_model(job.model)
+        tables = describe_stations(card)
     results = {"TEXT": as_text(tables)}
     feedback.info(results["TEXT"])
     if job.report:
-        with Outputs(model.files, feedback) as outputs:
-            write_page(outputs.stage(job.report), model.name, [], [Section("", tables)])
+        with Outputs(files, feedback) as outputs:
+            write_page(outputs.stage(job.report), Path(job.model).name, [], [Section("", tables)])
         results["REPORT"] = job.report
     return results

@@ -41,6 +41,11 @@ class Pipeline:
         while pending:
             yield pending.popleft().result()
 
+    def start(self, work: Callable[[], Result]) -> Future[Result]:
+        """Do one piece of work in a thread of its own."""
+        self._pools.append(ThreadPoolExecutor(1))
+        return self._pools[-1].submit(work)
+
     def ahead(self, items: Iterator[Item]) -> Iterator[Item]:
         """The same items, none of which is None, made in a thread of their own."""
         for item in self.map(lambda _: next(items, None), count()):

@@ -14,6 +14,8 @@ from .predict import Predict
 from .predictlayers import PredictLayers
 from .setup import Setup
 from .stack import Stack
+from .stationpredict import StationPredict
+from .stationtrain import StationTrain
 from .train import Train
 from .zonal import Zonal
 
@@ -27,6 +29,8 @@ JOBS: dict[str, type[Job]] = {
         Stack,
         Evaluate,
         Zonal,
+        StationTrain,
+        StationPredict,
         ImportModel,
         ModelInfo,
         Setup,

@@ -92,9 +92,9 @@ class PredictionOptions(WritesRasters):
         advanced=True,
     )
     precision: str = parameter(
-        Choice(("auto", "float32", "float16", "bfloat16")),
+        Choice(("auto", "float32", "float16", "bfloat16", "int8")),
         "Precision",
-        "The numbers that the network computes with: auto, float32, float16 or bfloat16. auto "
+        "The numbers that the network computes with: auto, float32, float16, bfloat16 or int8. auto "
         "takes the fastest that stays within 5 % of the predicted standard deviation on samples "
         "of this input.",
         default="auto",

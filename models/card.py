@@ -11,7 +11,7 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from .errors import ModelError
+from .errors import ModelError, StationModel
 
 KEY = "terrasigma"
 FORMAT = 1
@@ -94,8 +94,7 @@ class Card(Struct, frozen=True, kw_only=True):
     bands: Annotated[list[Band], Meta(min_length=1)]
     targets: Annotated[list[Target], Meta(min_length=1)]
     """Those with a variance come first."""
-    members: Share = Annotated[float, Meta(ge=0, le=1)]
-Count = 1
+    members: Count = 1
     distribution: Literal["normal", "quantile"] = "normal"
     pixel_size: tuple[Positive, Positive] | None = None
     """In metres."""
@@ -148,7 +147,7 @@ def decode(text: str, name: str, kind: type[AnyCard]) -> AnyCard:
                 "update this one to open it."
             )
         if header.kind == "station" and kind is Card:
-            raise ModelError(f"{name} is a model for station tables; run it with stationpredict.")
+            raise StationModel(f"{name} is a model for station tables; run it with stationpredict.")
         if header.kind == "raster" and kind is not Card:
             raise ModelError(f"{name} is a model for rasters; run it with predict.")
         return msgspec.json.decode(text, type=kind)

@@ -33,9 +33,13 @@ class Footprint:
     zoom: int
     """How many output pixels lie along an input pixel."""
     channels: dict[str, int]
-    flops: float
+    costs: dict[str, float]
     peak: float
-    """Per input pixel: arithmetic operations, and the values in the largest layer."""
+    """Per input pixel: each layer's operations, and the values in the largest layer."""
+
+    @property
+    def flops(self) -> float:
+        return sum(self.costs.values())
 
     def fit(self, side: int, axis: int) -> int:
         """The smallest side that the network takes and that is at least `side`."""
@@ -97,11 +101,11 @@ def measure(graph: onnx.ModelProto, name: str) -> Footprint:
         )
 
     pixels = (batch or 1) * tile[0] * tile[1]
-    flops = sum(
-        2 * math.prod(found[node.input[1]][1:]) * math.prod(found[places])
+    costs = {
+        node.output[0]: 2 * math.prod(found[node.input[1]][1:]) * math.prod(found[places]) / pixels
         for node in layers
         for places in [node.output[0] if node.op_type == "Conv" else node.input[0]]
-    )
+    }
     images = [found[tensor] for node in layers for tensor in (node.input[0], node.output[0])]
     return Footprint(
         batch=batch,
@@ -111,6 +115,6 @@ def measure(graph: onnx.ModelProto, name: str) -> Footprint:
         margin=(int(margins[0]), int(margins[1])),
         zoom=int(zoom),
         channels={output: found[output][1] for output in outputs},
-        flops=flops / pixels,
+        costs=costs,
         peak=max([(bands or 1) * pixels, *map(math.prod, images)]) / pixels,
     )

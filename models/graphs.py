@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,9 @@ from .errors import ModelError
 
 OPSET = 13
 """The oldest operator set in which the nodes made here mean what they are meant to."""
+
+_SMALL_CONSTANT = 4096
+_RANDOM = ("Random", "Dropout", "Bernoulli", "Multinomial")
 
 Dimensions = Sequence[int | str | None]
 
@@ -68,6 +72,24 @@ def extract(
     part.graph.output.extend(wanted)
     part.graph.initializer.extend(t for t in model.graph.initializer if t.name in needed)
     return part
+
+
+def share_equal_work(model: onnx.ModelProto) -> None:
+    """Make nodes read the first of several equal results, such as the members' scaled predictors."""
+    first: dict[object, str] = {}
+    same: dict[str, str] = {}
+    for tensor in model.graph.initializer:
+        if math.prod(tensor.dims) <= _SMALL_CONSTANT:
+            array = numpy_helper.to_array(tensor)
+            same[tensor.name] = first.setdefault((tensor.data_type, array.shape, array.tobytes()), tensor.name)
+    for node in model.graph.node:
+        node.input[:] = [same.get(name, name) for name in node.input]
+        if node.op_type == "Identity":
+            same[node.output[0]] = node.input[0]
+        elif not node.op_type.startswith(_RANDOM):
+            key = node.op_type, *node.input, *(a.SerializeToString() for a in node.attribute)
+            for index, name in enumerate(node.output):
+                same[name] = first.setdefault((key, index, len(node.output)), name) if name else name
 
 
 def with_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelProto:
@@ -148,4 +170,5 @@ class Builder:
         model.graph.node.extend(
             helper.make_node("Identity", [tensor], [name]) for name, tensor in outputs.items()
         )
+        share_equal_work(model)
         return extract(model, [fed], [floats(name, shape) for name in outputs])

@@ -7,11 +7,13 @@ Each works on one target, on tensors of (batch, parameter, pixel), in standardis
 from __future__ import annotations
 
 import math
+from functools import reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import elu
 
 from .distributions import KNOTS, SCORES, STEP, interpolation
 
@@ -25,6 +27,15 @@ def _tensor(values: object) -> Tensor:
     return torch.tensor(np.asarray(values), dtype=torch.float32)
 
 
+def _positive(raw: Tensor) -> Tensor:
+    """Exponential below and linear above, like softplus, which runtimes do not fuse."""
+    return elu(raw - 0.4) + (1 + _FLOOR)
+
+
+def normal_knots(mean: Tensor, sd: Tensor) -> Tensor:
+    return torch.cat([mean + sd * score for score in SCORES.tolist()], 1)
+
+
 class Head(nn.Module):
     """`low` and `high` are the bounds, where the distribution has any."""
 
@@ -32,13 +43,11 @@ class Head(nn.Module):
     """How many raw outputs it takes."""
     spread: Tensor
     """The calibration: a factor on the distribution's width."""
-    scores: Tensor
 
     def __init__(self, low: float | None = None, high: float | None = None) -> None:
         super().__init__()
         self.low, self.high = low, high
         self.register_buffer("spread", torch.ones(()))
-        self.register_buffer("scores", _tensor(SCORES)[:, None], persistent=False)
 
     def knots(self, raw: Tensor) -> Tensor:
         raise NotImplementedError
@@ -60,10 +69,10 @@ class Normal(Head):
     size = 2
 
     def _sd(self, raw: Tensor) -> Tensor:
-        return (softplus(raw[:, 1:]) + _FLOOR) * self.spread
+        return _positive(raw[:, 1:]) * self.spread
 
     def knots(self, raw: Tensor) -> Tensor:
-        return raw[:, :1] + self.scores * self._sd(raw)
+        return normal_knots(raw[:, :1], self._sd(raw))
 
     def moments(self, raw: Tensor) -> tuple[Tensor, Tensor]:
         sd = self._sd(raw)
@@ -90,42 +99,46 @@ class ConstantNormal(Normal):
         return raw * 0 + self.spread
 
 
-class Quantile(Head):
-    """The first raw output is the median; the others are the gaps between the knots."""
+def _products() -> list[list[float]]:
+    """E[bᵢ(Z) bⱼ(Z)], where q = Σ knotᵢ bᵢ. Only neighbours overlap, and the bᵢ sum to one."""
+    z = np.linspace(-8, 8, 16001)
+    mass, basis = np.exp(-z * z / 2), interpolation(z)
+    products: list[list[float]] = (basis.T * (mass / mass.sum()) @ basis).tolist()
+    return products
+
+
+class Knots(Head):
+    """The raw outputs are the knots themselves.
+
+    Its sums are written out knot by knot: runtimes fuse those into one pass over the pixels,
+    where products with small matrices took a quarter of an ensemble's time.
+    """
 
     size = KNOTS
     _NODES = 16
-    sums: Tensor
-    weights: Tensor
-    root: Tensor
-
-    def __init__(self, low: float | None = None, high: float | None = None) -> None:
-        super().__init__(low, high)
-        knot, gap = np.ogrid[:KNOTS, : KNOTS - 1]
-        sums = (gap < knot) * 1.0 - (gap < KNOTS // 2)
-        # q is linear in the knots k, so its mean is w·k and its variance a quadratic form |R k|².
-        z = np.linspace(-8, 8, 16001)
-        mass = np.exp(-z * z / 2) / np.exp(-z * z / 2).sum()
-        basis = interpolation(z)
-        weights = mass @ basis
-        values, vectors = np.linalg.eigh((basis - weights).T * mass @ (basis - weights))
-        root = (vectors[:, 1:] * np.sqrt(values[1:])).T
-        for name, array in (("sums", sums * STEP), ("weights", weights[None]), ("root", root)):
-            self.register_buffer(name, _tensor(array), persistent=False)
+    _PRODUCTS = _products()
 
     def _clip(self, values: Tensor) -> Tensor:
-        return (
-            values if self.low is None and self.high is None else values.clamp(self.low, self.high)
-        )
+        bounded = self.low is not None or self.high is not None
+        return values.clamp(self.low, self.high) if bounded else values
+
+    def _each(self, raw: Tensor) -> list[Tensor]:
+        return list(raw.split_with_sizes([1] * KNOTS, 1))
 
     def knots(self, raw: Tensor) -> Tensor:
-        return raw[:, :1] + (self.sums * self.spread) @ (softplus(raw[:, 1:]) + _FLOOR)
+        return torch.cat(self._each(raw), 1)
 
     def moments(self, raw: Tensor) -> tuple[Tensor, Tensor]:
-        """Exact without bounds. With them, the one segment that crosses is taken as straight."""
-        knots = self._clip(self.knots(raw))
-        parts = self.root @ knots
-        return self.weights @ knots, (parts * parts).sum(1, keepdim=True) + _FLOOR**2
+        """Exact without bounds. With them, the one segment that crosses is taken as straight.
+
+        With weights wᵢ = E[bᵢ], the mean is Σ wᵢ kᵢ, and the variance is
+        Σ wᵢ (kᵢ − mean)² − Σ E[bᵢ bᵢ₊₁] (kᵢ₊₁ − kᵢ)².
+        """
+        knots, weights = list(map(self._clip, self._each(raw))), list(map(sum, self._PRODUCTS))
+        mean = reduce(torch.add, (knot * weight for knot, weight in zip(knots, weights, strict=True)))
+        terms = [(knot - mean, weight) for knot, weight in zip(knots, weights, strict=True)]
+        terms += [(b - a, -self._PRODUCTS[i][i + 1]) for i, (a, b) in enumerate(pairwise(knots))]
+        return mean, reduce(torch.add, (d * d * weight for d, weight in terms)).clamp(min=_FLOOR**2)
 
     def crps(self, raw: Tensor, labels: Tensor, shift: float = 0.5) -> Tensor:
         """Twice the pinball loss, integrated over all levels (Laio and Tamea 2007).
@@ -153,6 +166,16 @@ class Quantile(Head):
                 on_bound = side * (labels - bound) <= 1e-6
                 loss = torch.where(on_bound, -torch.special.log_ndtr(side * z), loss)
         return loss
+
+
+class Quantile(Knots):
+    """The first raw output is the median; the others give the gaps between the knots."""
+
+    def _each(self, raw: Tensor) -> list[Tensor]:
+        median, *others = raw.split_with_sizes([1] * KNOTS, 1)
+        gaps = [_positive(other) * (self.spread * STEP) for other in others]
+        below = accumulate(gaps[: KNOTS // 2], torch.sub, initial=median)
+        return [*list(below)[:0:-1], *accumulate(gaps[KNOTS // 2 :], torch.add, initial=median)]
 
 
 def loss(name: str, head: Head, raw: Tensor, labels: Tensor, shift: float = 0.5) -> Tensor:

@@ -13,6 +13,7 @@ from .errors import ModelError
 from .files import metadata, read_onnx
 from .foreign import Meaning, adapt
 from .model import Model, from_file
+from .station_card import OUTPUTS, StationCard
 
 
 def load(path: str, bands: int | None = None) -> Model:
@@ -38,3 +39,15 @@ def plain_meaning(graph: onnx.ModelProto, name: str) -> Meaning:
         f"{name} has the outputs {', '.join(outputs)}, and does not say what they mean; "
         "give importmodel its MEAN_OUTPUT and SPREAD_OUTPUT."
     )
+
+
+def load_station_model(path: str) -> tuple[StationCard, onnx.ModelProto, list[str]]:
+    """The card, the graph, and the files that were read."""
+    graph, files = read_onnx(path)
+    name, text = os.path.basename(path), metadata(graph).get(cards.KEY)
+    if text is None:
+        raise ModelError(f"{name} is no model for station tables; make one with stationtrain.")
+    card = cards.decode(text, name, StationCard)
+    if [value.name for value in graph.graph.output] != list(OUTPUTS):
+        raise ModelError(f"The network in {name} does not fit its card; train the model again.")
+    return card, graph, files

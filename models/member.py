@@ -59,10 +59,10 @@ class Member(nn.Module):
         return values
 
     def describe(self, raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Means, variances and knots in the labels' units, from (batch, raw output, pixel)."""
+        """Means, variances and knots in the labels' units, from (batch, raw output, …)."""
         means, variances, knots = [], [], []
         for index, (head, target) in enumerate(zip(self.heads, self.targets, strict=True)):
-            own = raw[:, index * head.size : (index + 1) * head.size]
+            own = raw if len(self.heads) == 1 else raw[:, index * head.size : (index + 1) * head.size]
             centre, scale = self.labels.centre[index], self.labels.scale[index]
             mean, variance = head.moments(own)
             mean = mean * scale + centre
@@ -74,5 +74,4 @@ class Member(nn.Module):
 
     def forward(self, predictors: Tensor) -> tuple[Tensor, ...]:
         raw = self.network(self.standardise(predictors))
-        batch, _, height, width = raw.shape
-        return tuple(part.view(batch, -1, height, width) for part in self.describe(raw.flatten(2)))
+        return self.describe(raw)

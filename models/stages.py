@@ -7,6 +7,7 @@ scaling into the neighbouring convolution whatever they are told, so the graph i
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import onnx
 
@@ -39,11 +40,18 @@ def core_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     return core[::-1]
 
 
-def cut(model: onnx.ModelProto) -> tuple[onnx.ModelProto | None, ...]:
-    """The three stages, each None if it has nothing to do. Tensors between them have no shape."""
+class Stages(NamedTuple):
+    """Each is None if it has nothing to do. The tensors between them have no type yet."""
+
+    before: onnx.ModelProto | None
+    core: onnx.ModelProto | None
+    after: onnx.ModelProto | None
+
+
+def cut(model: onnx.ModelProto) -> Stages:
     core = core_nodes(model)
     if not core:
-        return model, None, None
+        return Stages(graphs.with_outputs(model, [v.name for v in model.graph.output]), None, None)
     [fed] = graphs.inputs(model)
     inside = {name for node in core for name in node.output}
     # Constants, and sizes worked out from them, are made again in each stage that needs them.
@@ -67,7 +75,7 @@ def cut(model: onnx.ModelProto) -> tuple[onnx.ModelProto | None, ...]:
     entering = described(crossing(core, [], varying - later - {fed.name}))
     leaving = described(crossing(tail, outputs, inside))
     remaining = described([name for name in outputs if name not in inside])
-    return (
+    return Stages(
         graphs.extract(model, [fed], entering) if entering else None,
         graphs.extract(model, [fed, *entering], leaving),
         graphs.extract(model, [fed, *leaving], remaining) if remaining else None,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import onnx
 
@@ -16,6 +17,7 @@ from ...models.distributions import KNOTS
 from ...models.footprint import Footprint, measure
 from ...models.loading import load
 from ...models.model import MEANS, QUANTILES, VARIANCES, Model, side_by_side
+from ...models.stages import Stages, cut
 from ..rasters.bands import match_bands
 from ..rasters.reading import Raster
 from ..rasters.resampling import TOLERANCE
@@ -26,6 +28,14 @@ class Network:
     name: str
     graph: onnx.ModelProto
     footprint: Footprint
+
+    @cached_property
+    def stages(self) -> Stages:
+        return cut(self.graph)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.graph.SerializeToString()).hexdigest()
 
 
 @dataclass(eq=False)

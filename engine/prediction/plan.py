@@ -49,6 +49,10 @@ class Plan:
         )
         return rows, columns
 
+    @property
+    def count(self) -> int:
+        return len(self.axes[0]) * len(self.axes[1])
+
     def window(self, row: Span, column: Span) -> Window:
         """What a tile reads of the scene. It may reach beyond the scene's edges."""
         zoom, (top, left) = self.footprint.zoom, self.footprint.margin

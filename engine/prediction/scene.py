@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import cycle, islice, product
 
 import numpy as np
 from rasterio.windows import Window
 
 from ..arrays import Floats, Mask
-from ..rasters.grid import overlap
+from ..rasters.grid import split, within
 from ..rasters.reading import Raster
 from ..rasters.resampling import at_pixel_size
 from .ensemble import Ensemble
 
-SAMPLE_SIDE = 128
-_SAMPLES, _TRIES = 12, 64
+SAMPLE_SIDE, _PIECE = 128, 64
+_SAMPLES, _TRIES = 18, 64
 
 
 class Scene:
@@ -56,35 +57,38 @@ class Scene:
             return np.pad(values, ((0, 0), (top, bottom), (left, right)), mode="symmetric")
         return np.ascontiguousarray(values)
 
-    def sample_tiles(self, height: int, width: int, count: int) -> list[tuple[Floats, Mask]]:
-        """Network inputs of this size around the samples, each with where it is valid."""
-        tiles = []
-        for place, _ in self.samples[:count]:
-            left = max(0, min(place.col_off, self.grid.width - width))
-            top = max(0, min(place.row_off, self.grid.height - height))
-            tile = Window(left, top, width, height)
-            window = overlap(tile, self.grid.window)
-            values, valid = self.source.read(window), np.zeros((height, width), bool)
-            valid[: window.height, : window.width] = self.valid(values)
-            if valid.any():
-                tiles.append((self.feed(values, window, tile), valid))
-        return tiles
+    def mosaic(self, height: int, width: int, half: int) -> tuple[Floats, Mask]:
+        """A network's input made of pieces of the samples, and where it is valid.
+
+        `half` is 0 or 1: each takes every other sample. There must be samples.
+        """
+        own = self.samples[half::2] or self.samples
+        pieces = [
+            values[:, top : top + _PIECE, left : left + _PIECE]
+            for top, left in product(range(0, SAMPLE_SIDE, _PIECE), repeat=2)
+            for values in own
+        ]
+        pieces = [piece for piece in pieces if self.valid(piece).any()]
+        whole, values = Window(0, 0, width, height), np.empty((self.source.count, height, width), np.float32)
+        for place, piece in zip(split(whole, _PIECE, _PIECE), cycle(pieces)):
+            values[within(place, whole)] = piece[:, : place.height, : place.width]
+        return self.feed(values, whole, whole), self.valid(values)
+
+    def sample_pixels(self) -> Floats:
+        """Some valid pixels of the samples, as (band, pixel)."""
+        found = [values[:, self.valid(values)] for values in self.samples]
+        return np.concatenate([pixels[:, :: 1 + pixels.shape[1] // 2000] for pixels in found], axis=1)
 
     @cached_property
-    def samples(self) -> list[tuple[Window, Floats]]:
-        """Some windows from all over the scene, each with its valid pixels as (band, pixel).
+    def samples(self) -> list[Floats]:
+        """Squares from all over the scene that have valid pixels.
 
         They are the same in every run. A scene that is nearly all nodata may give none.
         """
         columns, rows = (-(-size // SAMPLE_SIDE) for size in (self.grid.width, self.grid.height))
         cells = np.random.default_rng(0).choice(columns * rows, min(_TRIES, columns * rows), False)
-        found = []
-        for row, column in (divmod(int(cell), columns) for cell in cells):
-            cell = Window(column * SAMPLE_SIDE, row * SAMPLE_SIDE, SAMPLE_SIDE, SAMPLE_SIDE)
-            window = overlap(cell, self.grid.window)
-            values = self.source.read(window)
-            if (pixels := values[:, self.valid(values)]).size:
-                found.append((window, pixels[:, :: 1 + pixels.shape[1] // 2000].copy()))
-            if len(found) == _SAMPLES:
-                break
-        return found
+        squares = (
+            self.source.read(Window(column * SAMPLE_SIDE, row * SAMPLE_SIDE, SAMPLE_SIDE, SAMPLE_SIDE))
+            for row, column in (divmod(int(cell), columns) for cell in cells)
+        )
+        return list(islice((values for values in squares if self.valid(values).any()), _SAMPLES))

@@ -16,7 +16,7 @@ from ..correlation.function import pooled
 from ..feedback import Feedback
 from ..layers import Tags
 from ..pipeline import Pipeline
-from ..runtimes.choice import choose_runtime, release
+from ..runtimes.choice import choose, open_runtime, release
 from .area import select
 from .blocks import BlockPredictor
 from .plan import Plan, plan
@@ -39,7 +39,7 @@ def predict_scene(
     if scene.source is not raster and (size := scene.grid.pixel_size):
         feedback.info(f"{raster.name} is resampled to the model's pixels of {size[0]:.4g} m.")
     if scene.samples and not job.allow_out_of_range:
-        check_units(scene, np.concatenate([pixels for _, pixels in scene.samples], axis=1))
+        check_units(scene, scene.sample_pixels())
     shrink, tiles = 1, plan(scene, footprint, job)
     while True:
         try:
@@ -70,10 +70,11 @@ def _write(
 ) -> None:
     raster, members = scene.raster, scene.ensemble.members
     window, area = select(tiles.grid, job.extent, job.mask, raster.name)
-    runtime = choose_runtime(products.network, scene, tiles, job.device, job.precision, feedback)
+    choice = choose(products.network, scene, tiles, job.device, job.precision, feedback)
+    runtime = open_runtime(products.network, choice, tiles, scene.source.count)
     feedback.info(
         f"Predicting {raster.name} with {members} member{'s' * (members > 1)} on "
-        f"{runtime.description}; tiles of {tiles.tile[1]} × {tiles.tile[0]}, overlap {tiles.overlap}."
+        f"{choice}; tiles of {tiles.tile[1]} × {tiles.tile[0]}, overlap {tiles.overlap}."
     )
     predictor = BlockPredictor(scene, tiles, runtime, products, area)
     errors = pooled([model.card.errors for model in scene.ensemble.models])

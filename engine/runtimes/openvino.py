@@ -3,30 +3,23 @@
 from __future__ import annotations
 
 import importlib.util
+import platform
 import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import onnx
 
 from ...models import graphs
 from ...models.model import PREDICTORS
 from ...models.sessions import Tensors, failure
-from ...models.stages import cut
+from ...models.stages import Stages
+from ..cache import cache_folder
 from .runtime import Run, chained
 
-_TYPES = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
-_ONNX_TYPES = {
-    "f32": onnx.TensorProto.FLOAT,
-    "f16": onnx.TensorProto.FLOAT16,
-    "f64": onnx.TensorProto.DOUBLE,
-    "i64": onnx.TensorProto.INT64,
-    "i32": onnx.TensorProto.INT32,
-    "u8": onnx.TensorProto.UINT8,
-    "i8": onnx.TensorProto.INT8,
-    "boolean": onnx.TensorProto.BOOL,
-}
+_TYPES = {"bfloat16": "bf16", "float16": "f16"}
 
 
 @cache
@@ -41,70 +34,69 @@ def precisions() -> list[str]:
     if importlib.util.find_spec("openvino") is None:
         return []
     able = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    names = {"BF16": "bfloat16", "FP16": "float16", "FP32": "float32"}
+    names = {"INT8": "int8", "BF16": "bfloat16", "FP16": "float16", "FP32": "float32"}
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        del names["INT8"]  # on Arm, it only simulates quantised models
     return [name for key, name in names.items() if key in able]
 
 
+def version() -> str:
+    import openvino
+
+    return str(openvino.__version__)
+
+
+def weight_bits() -> int:
+    """Without VNNI, two products are summed in 16 bits, which 8-bit weights would overflow.
+
+    Every processor with bfloat16 has VNNI. The few that have only VNNI lose a bit needlessly.
+    """
+    return 8 if "bfloat16" in precisions() else 7
+
+
 class _Stage:
-    def __init__(self, model: Any, name: str, settings: dict[str, Any]) -> None:
-        self._name = name
+    def __init__(self, part: onnx.ModelProto, name: str, known: dict[str, Any], settings: dict[str, Any]) -> None:
+        """`known` holds the type and the shape of each tensor so far, and gets this stage's."""
+        self._name, self._threads = name, threading.local()
+        self._inputs = [value.name for value in part.graph.input]
+        self._outputs = [value.name for value in part.graph.output]
+        for value in part.graph.input:
+            value.CopyFrom(known[value.name])
+        for value in part.graph.output:
+            value.ClearField("type")
+        model = _core().read_model(part.SerializeToString())
+        for output, port in zip(self._outputs, model.outputs, strict=True):
+            kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(port.element_type.to_dtype()))
+            known[output] = onnx.helper.make_tensor_value_info(output, kind, list(port.shape))
         self._compiled = _core().compile_model(model, "CPU", settings)
-        self._threads = threading.local()
-        self.inputs: list[str] = []
-        self.outputs: list[str] = []
 
     def __call__(self, tensors: Tensors) -> dict[str, Any]:
         try:
             if not hasattr(self._threads, "request"):
                 self._threads.request = self._compiled.create_infer_request()
-            fed = [tensors[name] for name in self.inputs]
+            fed = [tensors[name] for name in self._inputs]
             results = self._threads.request.infer(fed, share_inputs=True, share_outputs=True)
         except RuntimeError as error:
             raise failure(self._name, error) from error
-        return dict(zip(self.outputs, results.to_tuple(), strict=True))
+        return dict(zip(self._outputs, results.to_tuple(), strict=True))
 
 
-def compile_network(
-    graph: onnx.ModelProto,
-    name: str,
-    shape: Sequence[int],
-    precision: str,
-    workers: int,
-    threads: int,
+def compile_stages(
+    stages: Stages, name: str, shape: Sequence[int], precision: str, workers: int, threads: int
 ) -> Run:
     """For inputs of exactly this shape, on `threads` shared among `workers`."""
-    parts = (
-        cut(graph)
-        if precision != "float32"
-        else (None, graphs.with_outputs(graph, _names(graph)), None)
-    )
-    known = {PREDICTORS: graphs.floats(PREDICTORS, shape)}
-    stages = []
-    try:
-        for part, numbers in zip(parts, ("float32", precision, "float32"), strict=True):
-            if part is None:
-                continue
-            for value in part.graph.input:
-                value.CopyFrom(known[value.name])
-            for value in part.graph.output:
-                value.ClearField("type")
-            model = _core().read_model(part.SerializeToString())
-            for output, port in zip(_names(part), model.outputs, strict=True):
-                kind = _ONNX_TYPES[port.element_type.get_type_name()]
-                known[output] = onnx.helper.make_tensor_value_info(output, kind, list(port.shape))
-            settings = {
-                "INFERENCE_PRECISION_HINT": _TYPES[numbers],
-                "NUM_STREAMS": workers,
-                "INFERENCE_NUM_THREADS": threads,
-                "ENABLE_CPU_PINNING": False,  # other programs are running too
-            }
-            stage = _Stage(model, name, settings)
-            stage.inputs, stage.outputs = [value.name for value in part.graph.input], _names(part)
-            stages.append(stage)
-    except (RuntimeError, KeyError) as error:
-        raise failure(name, error) from error
-    return chained(stages)
-
-
-def _names(graph: onnx.ModelProto) -> list[str]:
-    return [value.name for value in graph.graph.output]
+    known, compiled = {PREDICTORS: graphs.floats(PREDICTORS, shape)}, []
+    settings = {
+        "NUM_STREAMS": workers,
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_CPU_PINNING": False,  # other programs are running too
+    }
+    if (folder := cache_folder("compiled")).is_dir() and not __import__("os").environ.get("NOCACHE"):
+        settings["CACHE_DIR"] = str(folder)
+    for part in filter(None, stages):
+        numbers = _TYPES.get(precision, "f32") if part is stages.core else "f32"
+        try:
+            compiled.append(_Stage(part, name, known, {**settings, "INFERENCE_PRECISION_HINT": numbers}))
+        except (RuntimeError, KeyError) as error:
+            raise failure(name, error) from error
+    return chained(compiled)

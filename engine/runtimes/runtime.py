@@ -15,7 +15,6 @@ Run = Callable[[Tensors], dict[str, Any]]
 @dataclass(frozen=True)
 class Runtime:
     run: Run
-    description: str
     workers: int = 1
     """How many threads should call `run` at once."""
     helpers: int = 1

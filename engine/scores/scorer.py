@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from ...models.card import Scores
 from ..arrays import Floats
 from .events import Event, Score, Undefined, happens, ratio
 from .formulas import crps_from_quantiles, crps_normal
@@ -149,6 +150,12 @@ class Scorer:
             if spread is None
             else ratio(spread, math.sqrt(s["squares"]), "the map has no error"),
         }
+
+    def summary(self) -> Scores:
+        """The few scores that a model's card holds."""
+        scores = self.scores()
+        values = {key: scores[key] for key in ("count", "rmse", "mae", "bias", "r2", "crps", "coverage_90")}
+        return {key: value if isinstance(value, int | float) else None for key, value in values.items()}
 
 
 def plain(scores: dict[str, Any]) -> dict[str, Any]:

@@ -30,15 +30,17 @@ def scaling(values: Floats) -> Scaling:
     return Scaling(centres, scales)
 
 
+def value_range(values: Floats) -> Range | None:
+    """It leaves out the outer thousandths too."""
+    known = values[~np.isnan(values)].astype(float)
+    if not len(known):
+        return None
+    low, high = np.percentile(known, (0.1, 99.9)).tolist()
+    return Range(low, high, float(np.abs(known).mean()))
+
+
 def bands(pixels: Floats, names: Sequence[str | None], optional: Sequence[bool]) -> list[Band]:
-    """The training range leaves out the outer thousandths too."""
-    ranges = [
-        Range(*np.percentile(column, (0.1, 99.9)).tolist(), size=float(np.abs(column).mean()))
-        if len(column)
-        else None
-        for column in _known(pixels)
-    ]
-    return [Band(*fields) for fields in zip(names, ranges, optional, strict=True)]
+    return [Band(*fields) for fields in zip(names, map(value_range, pixels.T), optional, strict=True)]
 
 
 def with_units(targets: Sequence[Target], units: Sequence[str] | None) -> list[Target]:

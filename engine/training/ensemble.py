@@ -25,8 +25,9 @@ from ..arrays import Floats
 from ..cards import shape_of, titles
 from ..feedback import Feedback
 from ..reports.verdicts import verdict
+from ..scores.forecasts import Forecasts
 from . import description
-from .calibration import Forecasts, calibrate, forecasts, normal_suffices
+from .calibration import calibrate, normal_suffices
 from .checkpoints import Checkpoint
 from .chips import Chips
 from .devices import Device
@@ -34,7 +35,7 @@ from .diagnosis import band_importance, error_correlation
 from .fitting import History, fit
 from .folds import LEAST_LABELS, Folds
 from .learner import Learner, Recipe
-from .validation import SIDE, hold_out
+from .validation import SIDE, forecasts, hold_out
 
 _SAMPLE = 20_000
 _CELLS = 128
@@ -125,7 +126,7 @@ def train_ensemble(
     held_out = []
     for index, title in enumerate(titles(targets)):
         predict = partial(forecasts, learners, held, index)
-        factor = calibrate([learner.average.heads[index] for learner in learners], predict)
+        factor = calibrate([learner.average.heads[index].spread for learner in learners], predict)
         held_out.append(predict())
         feedback.info(f"Calibration multiplies the spread of {title} by {factor:.2f}.")
     if flexible and job.distribution == "auto" and all(map(normal_suffices, held_out, targets)):

@@ -1,4 +1,4 @@
-"""Each label as predicted by a member that never saw it, and the calibration that follows."""
+"""Each label as predicted by a member that never saw it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ import torch
 from rasterio.windows import Window
 from torch import Tensor
 
+from ...models.distributions import Mixture
 from ..arrays import Floats, Integers
 from ..rasters.grid import overlap, within
+from ..scores.forecasts import Forecasts
 from .chips import Chips
 from .devices import side_by_side
 from .learner import Learner
@@ -83,3 +85,13 @@ def hold_out(learners: Sequence[Learner], chips: Chips, cells: int) -> HeldOut:
     with side_by_side(len(learners)) as each:
         raw = each(lambda learner: predict_cells(learner, own[learner.index]), learners)
     return HeldOut(own, raw, [labels_of(cells, chips.bands) for cells in own])
+
+
+def forecasts(learners: Sequence[Learner], held: HeldOut, target: int) -> Forecasts:
+    described = [learner.describe(raw) for learner, raw in zip(learners, held.raw, strict=True)]
+    means, variances, knots = (np.concatenate(parts, 1) for parts in zip(*described, strict=True))
+    truth = np.concatenate([own[target] for own in held.labels])
+    known, bounds = ~np.isnan(truth), learners[0].average.targets[target]
+    own = knots.reshape(len(means), -1, len(truth))[target][None, :, known]
+    mixture = Mixture(own, bounds.low, bounds.high)
+    return Forecasts(truth[known], means[target, known], variances[target, known], mixture)

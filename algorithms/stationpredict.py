@@ -1,0 +1,9 @@
+"""`stationpredict` in Processing."""
+
+from ..jobs.stationpredict import StationPredict
+from .base import JobAlgorithm
+
+
+class StationPredictAlgorithm(JobAlgorithm):
+    job = StationPredict
+    group_id = "stations"

@@ -1,0 +1,9 @@
+"""`stationtrain` in Processing."""
+
+from ..jobs.stationtrain import StationTrain
+from .base import JobAlgorithm
+
+
+class StationTrainAlgorithm(JobAlgorithm):
+    job = StationTrain
+    group_id = "stations"

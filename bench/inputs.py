@@ -1,0 +1,77 @@
+"""Made-up scenes and models for the benchmarks."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import rasterio
+import torch
+from affine import Affine
+from rasterio.windows import Window
+from scipy import ndimage
+
+from terrasigma.models import networks
+from terrasigma.models.export import export
+
+PLACE = {"crs": "EPSG:32633", "transform": Affine(10, 0, 500_000, 0, -10, 5_000_000)}
+_PATTERN = 1021
+"""A prime, so that the pattern does not line up with tiles or blocks."""
+
+
+def pattern(bands: int, seed: int = 0) -> np.ndarray:
+    """Like reflectance: a few smooth fields mixed into correlated bands, with noise."""
+    generator = np.random.default_rng(seed)
+    noise = generator.standard_normal((4, _PATTERN, _PATTERN), np.float32)
+    fields = np.array([ndimage.gaussian_filter(n, s, mode="wrap") for n, s in zip(noise, (1, 2, 5, 12), strict=True)])
+    fields /= fields.std(axis=(1, 2), keepdims=True)
+    mixed = np.tensordot(generator.normal(0.25, 0.3, (bands, 4)).astype(np.float32), fields, 1)
+    return 0.3 + 0.06 * mixed + 0.005 * generator.standard_normal(mixed.shape, np.float32)
+
+
+def write_scene(path: Path, values: np.ndarray, width: int, height: int, **options: Any) -> Path:
+    """The values, repeated to fill the size. Tiled and uncompressed, unless `options` say otherwise."""
+    profile = {"driver": "GTiff", "tiled": True, "bigtiff": "if_safer", **PLACE, **options}
+    with rasterio.open(path, "w", width=width, height=height, count=len(values), dtype=values.dtype, **profile) as file:
+        step = 256 if width < 20_000 else 16 if not profile["tiled"] else 256
+        for top in range(0, height, step):
+            rows = values.take(range(top, min(height, top + step)), 1, mode="wrap")
+            file.write(np.tile(rows, -(-width // values.shape[2]))[..., :width], window=Window(0, top, width, rows.shape[1]))
+    return path
+
+
+class _Biomass(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.network = networks.biomass(14, 2)
+
+    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        raw = self.network(x)
+        return raw[:, :1], 1 + raw[:, 1:].exp()
+
+
+@torch.no_grad()
+def write_biomass_unet(path: Path, values: np.ndarray) -> Path:
+    """The 17 M parameter UNet as a plain ONNX file, with random weights.
+
+    They keep the signal's size from layer to layer, and the mean varies as much as its standard
+    deviation, as in a real map. With torch's default weights the output would be a constant,
+    and any precision would pass.
+    """
+    torch.manual_seed(0)
+    model, sample = _Biomass().eval(), torch.from_numpy(values[None, :, :192, :192].copy())
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    first = model.network.down[0]
+    fed = first[0](sample)
+    first[1].running_mean.copy_(fed.mean((0, 2, 3)))
+    first[1].running_var.copy_(fed.var((0, 2, 3)))
+    raw, last = model.network(sample), model.network.last
+    factor = torch.tensor([2**0.5, 0.3]) / raw.std((0, 2, 3))
+    last.weight *= factor[:, None, None, None]
+    last.bias.copy_((last.bias - raw.mean((0, 2, 3))) * factor)
+    onnx.save(export(model, ("mean", "variance"), sample[..., :80, :96].contiguous()), path)
+    return path

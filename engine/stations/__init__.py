@@ -1,0 +1,1 @@
+"""Correcting ensemble forecasts at stations."""
