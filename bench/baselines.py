@@ -17,7 +17,13 @@ TILE, OVERLAP = 512, 64
 def _write(path: Path, values: np.ndarray, profile: dict[str, Any]) -> None:
     """With TerraSigma's compression."""
     options = {"compress": "deflate", "zlevel": 1, "predictor": 3, "tiled": True}
-    blocks = {"blockxsize": 256, "blockysize": 256, "count": 1, "dtype": "float32", "nodata": np.nan}
+    blocks = {
+        "blockxsize": 256,
+        "blockysize": 256,
+        "count": 1,
+        "dtype": "float32",
+        "nodata": np.nan,
+    }
     with rasterio.open(path, "w", **{**profile, **options, **blocks}) as file:
         file.write(values, 1)
 
@@ -29,7 +35,9 @@ def loop(scene: str, model: str, folder: str) -> None:
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     with rasterio.open(scene) as file:
         sums, counts = np.zeros((2, *file.shape), np.float32), np.zeros(file.shape, np.float32)
-        rows, columns = ([*range(0, size - TILE, TILE - OVERLAP), size - TILE] for size in file.shape)
+        rows, columns = (
+            [*range(0, size - TILE, TILE - OVERLAP), size - TILE] for size in file.shape
+        )
         for top in rows:
             for left in columns:
                 window = (top, top + TILE), (left, left + TILE)

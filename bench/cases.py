@@ -76,6 +76,9 @@ STATION_CASES = [
     StationCase(
         "rain_frankfurt",
         0.660,
-        {"observation_field": "obs", "member_fields": ["HRES", "CTR", *(f"P{n}" for n in range(1, 51))]},
+        {
+            "observation_field": "obs",
+            "member_fields": ["HRES", "CTR", *(f"P{n}" for n in range(1, 51))],
+        },
     ),
 ]

@@ -25,7 +25,12 @@ def pattern(bands: int, seed: int = 0) -> np.ndarray:
     """Like reflectance: a few smooth fields mixed into correlated bands, with noise."""
     generator = np.random.default_rng(seed)
     noise = generator.standard_normal((4, _PATTERN, _PATTERN), np.float32)
-    fields = np.array([ndimage.gaussian_filter(n, s, mode="wrap") for n, s in zip(noise, (1, 2, 5, 12), strict=True)])
+    fields = np.array(
+        [
+            ndimage.gaussian_filter(n, s, mode="wrap")
+            for n, s in zip(noise, (1, 2, 5, 12), strict=True)
+        ]
+    )
     fields /= fields.std(axis=(1, 2), keepdims=True)
     mixed = np.tensordot(generator.normal(0.25, 0.3, (bands, 4)).astype(np.float32), fields, 1)
     return 0.3 + 0.06 * mixed + 0.005 * generator.standard_normal(mixed.shape, np.float32)
@@ -34,11 +39,16 @@ def pattern(bands: int, seed: int = 0) -> np.ndarray:
 def write_scene(path: Path, values: np.ndarray, width: int, height: int, **options: Any) -> Path:
     """The values, repeated to fill the size. Tiled and uncompressed, unless `options` say otherwise."""
     profile = {"driver": "GTiff", "tiled": True, "bigtiff": "if_safer", **PLACE, **options}
-    with rasterio.open(path, "w", width=width, height=height, count=len(values), dtype=values.dtype, **profile) as file:
+    with rasterio.open(
+        path, "w", width=width, height=height, count=len(values), dtype=values.dtype, **profile
+    ) as file:
         step = 256 if width < 20_000 else 16 if not profile["tiled"] else 256
         for top in range(0, height, step):
             rows = values.take(range(top, min(height, top + step)), 1, mode="wrap")
-            file.write(np.tile(rows, -(-width // values.shape[2]))[..., :width], window=Window(0, top, width, rows.shape[1]))
+            file.write(
+                np.tile(rows, -(-width // values.shape[2]))[..., :width],
+                window=Window(0, top, width, rows.shape[1]),
+            )
     return path
 
 

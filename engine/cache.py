@@ -19,7 +19,10 @@ def cache_folder(name: str) -> Path:
     folder = Path(root, name)
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        files, size = sorted(((f.stat(), f) for f in folder.iterdir()), key=lambda e: -e[0].st_mtime), 0
+        files, size = (
+            sorted(((f.stat(), f) for f in folder.iterdir()), key=lambda e: -e[0].st_mtime),
+            0,
+        )
         for status, file in files:
             size += status.st_size
             if size > _KEPT_BYTES or time.time() - status.st_mtime > _KEPT_SECONDS:

@@ -52,10 +52,31 @@ def _facts(facts: Mapping[str, Any]) -> Table:
     return Table("Model", [], [[key, value] for key, value in facts.items() if value])
 
 
+def deviation_table(card: Card) -> list[Table]:
+    """Empty, unless the model is distilled."""
+    if not card.distilled:
+        return []
+    rows = [
+        [title, *(number(own.get(key), percent=True) for key in ("mean", "aleatoric", "epistemic"))]
+        for title, own in zip(titles(card.targets), card.distilled.deviation, strict=False)
+    ]
+    note = "Root mean squares on held-out ground, as shares of the ensemble's standard deviation."
+    return [
+        Table(
+            "Deviation from the ensemble",
+            ["", "Mean", "Aleatoric sd", "Epistemic sd"],
+            rows,
+            [note],
+        )
+    ]
+
+
 def describe(card: Card) -> list[Table]:
     size, training = card.pixel_size, card.training
     facts = {
-        "Members": str(card.members),
+        "Members": f"{card.distilled.members}, distilled into one"
+        if card.distilled
+        else str(card.members),
         "Pixel size": f"{size[0]:.4g} × {size[1]:.4g} m" if size else "any",
         "Tile size": card.tile_size and str(card.tile_size),
         "Overlap": None if card.overlap is None else str(card.overlap),
@@ -82,6 +103,7 @@ def describe(card: Card) -> list[Table]:
         Table("Predictors", ["Band", "Name", "Trained from", "to", ""], bands),
         Table("Targets", ["Name", "Units", "Distribution"], targets),
     ]
+    tables += deviation_table(card)
     return tables + ([score_table(titles(card.targets), training.scores)] if training else [])
 
 

@@ -48,3 +48,15 @@ class Stage(Feedback):
 
     def partial(self, folder: str) -> None:
         self._whole.partial(folder)
+
+
+class Recorder(Feedback):
+    """Keeps the log, for a worker to send back."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def info(self, text: str) -> None:
+        self.lines.append(text)
+
+    warning = info

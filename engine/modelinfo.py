@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..jobs.job import Results
 from ..jobs.modelinfo import ModelInfo
-from ..models.loading import load, load_station_model
 from ..models.errors import StationModel
+from ..models.loading import load, load_station_model
 from .cards import as_text, describe, describe_stations
 from .feedback import Feedback
 from .outputs import Outputs

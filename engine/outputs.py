@@ -31,13 +31,14 @@ def _identity(path: str | Path) -> object:
 
     Files that do not exist yet compare without case, as they would on Windows and macOS.
     """
+    path = os.path.realpath(path)
     try:
         status = os.stat(path)
         if status.st_ino:  # some network drives have no file numbers
             return status.st_dev, status.st_ino
     except OSError:
         pass
-    return os.path.realpath(path).casefold()
+    return path.casefold()
 
 
 def _clear_leftovers(folder: Path) -> None:

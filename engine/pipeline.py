@@ -16,7 +16,9 @@ Result = TypeVar("Result")
 
 
 def cores() -> int:
-    """How many physical cores this process may use."""
+    """How many physical cores this process may use. TERRASIGMA_THREADS overrides it."""
+    if (chosen := os.environ.get("TERRASIGMA_THREADS", "")).isdecimal():
+        return max(1, int(chosen))
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(allowed or 1, psutil.cpu_count(logical=False) or allowed or 1)
 

@@ -5,24 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..jobs.job import Results
-from ..jobs.predict import Predict, PredictionOptions
+from ..jobs.predict import Predict
 from .feedback import Feedback
 from .names import safe_stem
 from .outputs import Outputs
-from .prediction.ensemble import open_ensemble
-from .prediction.products import Products, Request
-from .prediction.scene import Scene
+from .prediction.products import Request
+from .prediction.task import Task
 from .prediction.writer import predict_scene
 from .rasters.reading import Raster
-
-
-def open_scene(raster: Raster, job: PredictionOptions) -> Scene:
-    ensemble = open_ensemble(job.models, len(job.bands or raster.bands))
-    return Scene(raster, ensemble, job.bands)
-
-
-def files_read(scene: Scene, job: PredictionOptions) -> list[str]:
-    return [*scene.raster.files, *scene.ensemble.files, (job.mask or "").partition("|")[0]]
 
 
 def run(job: Predict, feedback: Feedback) -> Results:
@@ -30,8 +20,7 @@ def run(job: Predict, feedback: Feedback) -> Results:
     request = Request(list(paths), bool(job.member_folder), job.quantile_levels, job.thresholds)
     results: Results = {role.upper(): path for role, path in paths.items()}
     with Raster(job.input) as raster:
-        scene = open_scene(raster, job)
-        products = Products(scene, request)
+        task = Task(raster, job, request)
         if job.member_folder:
             results |= {
                 "MEMBER_FOLDER": job.member_folder,
@@ -39,11 +28,11 @@ def run(job: Predict, feedback: Feedback) -> Results:
                 "MEMBER_VARIANCES": [],
             }
             # Named after the mean layer, so that runs which share the folder do not collide.
-            for key, layer in products.described.items():
+            for key, layer in task.products.described.items():
                 if key not in paths:
                     paths[key] = str(Path(job.member_folder, f"{safe_stem(job.mean)}_{key}.tif"))
                     results[f"MEMBER_{layer.role.upper()}S"].append(paths[key])
-        with Outputs(files_read(scene, job), feedback) as outputs:
+        with Outputs(task.files, feedback) as outputs:
             staged = {key: outputs.stage(path) for key, path in paths.items()}
-            predict_scene(scene, products, job, staged, feedback)
+            predict_scene(task, staged, feedback)
     return results

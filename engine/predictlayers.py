@@ -12,8 +12,9 @@ from ..jobs.predictlayers import PredictLayers
 from .feedback import Feedback, Stage
 from .names import distinct, safe_stem
 from .outputs import Outputs
-from .predict import files_read, open_scene
-from .prediction.products import Products, Request
+from .prediction.ensemble import open_ensemble
+from .prediction.products import Request
+from .prediction.task import Task
 from .prediction.writer import predict_scene
 from .rasters.reading import Raster
 
@@ -34,16 +35,14 @@ def run(job: PredictLayers, feedback: Feedback) -> Results:
     for number, (path, stem) in enumerate(zip(job.inputs, stems, strict=True)):
         try:
             with Raster(path) as raster:
-                scene = open_scene(raster, job)
-                roles = [r for r in job.roles() if r != "variance" or scene.ensemble.variances]
-                products = Products(
-                    scene, Request(roles, False, job.quantile_levels, job.thresholds)
-                )
+                has_variance = open_ensemble(job.models, len(job.bands or raster.bands)).variances
+                roles = [role for role in job.roles() if role != "variance" or has_variance]
+                task = Task(raster, job, Request(roles, False, job.quantile_levels, job.thresholds))
                 paths = {role: str(Path(job.folder, f"{stem}_{role}.tif")) for role in roles}
-                with Outputs(inputs + files_read(scene, job), feedback) as outputs:
+                with Outputs(inputs + task.files, feedback) as outputs:
                     staged = {role: outputs.stage(own) for role, own in paths.items()}
                     part = Stage(feedback, number / count, (number + 1) / count)
-                    predict_scene(scene, products, job, staged, part)
+                    predict_scene(task, staged, part)
         except Refusal as refusal:
             failures.append(
                 str(refusal) if Path(path).name in str(refusal) else f"{path}: {refusal}"

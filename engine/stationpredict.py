@@ -23,13 +23,13 @@ from .cards import as_text
 from .feedback import Feedback
 from .outputs import Outputs
 from .pipeline import Pipeline, cores
+from .scores.forecasts import Forecasts
 from .scores.tables import score_tables
 from .stations.features import check_units, matrix, station_numbers
 from .stations.rows import Rows
 from .stations.scoring import Comparison
 from .tables.table import Table
 from .tables.writing import write_table
-from .scores.forecasts import Forecasts
 
 _CHUNK = 4096
 _CHARTED = 20_000
@@ -41,7 +41,9 @@ def _quantile_field(level: float) -> str:
 
 
 def _threshold_field(threshold: float) -> str:
-    digits = np.format_float_positional(threshold, trim="-").replace(".", "_").replace("-", "minus_")
+    digits = (
+        np.format_float_positional(threshold, trim="-").replace(".", "_").replace("-", "minus_")
+    )
     return f"p_ge_{digits}" if threshold else "p_gt_0"
 
 
@@ -72,11 +74,17 @@ def _with_points(rows: Rows) -> Table:
     return replace(rows.table, geometries=points, crs=CRS.from_epsg(4326))
 
 
-def _remarks(card: StationCard, rows: Rows, stations: Integers, x: Floats, feedback: Feedback) -> None:
+def _remarks(
+    card: StationCard, rows: Rows, stations: Integers, x: Floats, feedback: Feedback
+) -> None:
     if lacking := [member for member in card.columns.members if not rows.has(member)]:
-        feedback.warning(f"{rows.table.name} lacks the members {', '.join(lacking)}; the others are used.")
+        feedback.warning(
+            f"{rows.table.name} lacks the members {', '.join(lacking)}; the others are used."
+        )
     if card.stations and (count := int((stations == 0).sum())):
-        feedback.info(f"{count:,} rows are of stations that were not in training, and get wider errors.")
+        feedback.info(
+            f"{count:,} rows are of stations that were not in training, and get wider errors."
+        )
     if count := int(np.isnan(x[MEAN]).sum()):
         feedback.warning(f"{count:,} rows have no forecast, and stay empty.")
 
@@ -93,7 +101,9 @@ def run(job: StationPredict, feedback: Feedback) -> Results:
     paths = {"OUTPUT": job.output, "SCORES": job.scores, "REPORT": job.report}
     if not len(scored) and (job.scores or job.report):
         feedback.warning(f"{rows.table.name} has no observations, so there are no scores.")
-    results = {key: path for key, path in paths.items() if path and (len(scored) or key == "OUTPUT")}
+    results = {
+        key: path for key, path in paths.items() if path and (len(scored) or key == "OUTPUT")
+    }
 
     with Outputs([rows.table.file, *files], feedback) as outputs, Pipeline() as pipeline:
         staged = {key: outputs.stage(path) for key, path in results.items()}
@@ -106,13 +116,19 @@ def run(job: StationPredict, feedback: Feedback) -> Results:
         def score() -> list[dict[str, Any]]:
             comparison = Comparison(rows, job.thresholds)
             for start in range(0, len(scored), _CHUNK):
-                comparison.add(scored[start : start + _CHUNK], forecasts(scored[start : start + _CHUNK]))
+                comparison.add(
+                    scored[start : start + _CHUNK], forecasts(scored[start : start + _CHUNK])
+                )
             return comparison.scores(target.name)
 
         scoring = pipeline.start(score) if len(scored) else None
         mixture = forecasts(slice(None)).mixture
         added: dict[str, Any] = {"mean": values[0], "sd": np.sqrt(values[1])}
-        added |= zip(map(_quantile_field, job.quantile_levels), mixture.quantiles(job.quantile_levels), strict=True)
+        added |= zip(
+            map(_quantile_field, job.quantile_levels),
+            mixture.quantiles(job.quantile_levels),
+            strict=True,
+        )
         added |= {_threshold_field(t): mixture.exceedance(t) for t in job.thresholds}
         added = {name: own.astype(float) for name, own in added.items()}
         if rows.has(card.columns.date):

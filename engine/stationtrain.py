@@ -38,7 +38,14 @@ def _columns(job: StationTrain) -> Columns:
 def _check_fields(rows: Rows) -> None:
     """In training every field must be there, and none may give the observation away."""
     columns, table = rows.columns, rows.table
-    inputs = [*columns.members, *columns.predictors, columns.mean, columns.sd, columns.variance, columns.lead]
+    inputs = [
+        *columns.members,
+        *columns.predictors,
+        columns.mean,
+        columns.sd,
+        columns.variance,
+        columns.lead,
+    ]
     if table.field(columns.observation) in [table.field(name) for name in inputs if name]:
         raise Refusal(
             f"{columns.observation} is the observation, so it cannot be a member or a predictor too."
@@ -57,7 +64,9 @@ def run(job: StationTrain, feedback: Feedback) -> Results:
     used = np.flatnonzero(~np.isnan(rows.observed + forecast) & ~np.isnat(rows.dates))
     if not len(used):
         raise Refusal(f"No row of {table.name} has an observation, a date and a forecast.")
-    feedback.info(f"{len(used):,} of {len(table):,} rows have an observation, a date and a forecast.")
+    feedback.info(
+        f"{len(used):,} of {len(table):,} rows have an observation, a date and a forecast."
+    )
     observed, (ids, index) = rows.observed[used], rows.stations
     root = job.distribution != "normal" and _never_negative(observed, forecast[used])
     flexible = root or job.distribution == "quantile"
@@ -65,7 +74,11 @@ def run(job: StationTrain, feedback: Feedback) -> Results:
     stations = sorted({ids[i] for i in np.unique(index[used])} - {""})
     features = choose_features(rows, root)
     names, x = matrix(rows, features, station_numbers(rows, stations))
-    methods = [m for m in METHODS if job.method in ("auto", m) and (m != "local_emos" or job.method == m or len(stations) > 1)]
+    methods = [
+        m
+        for m in METHODS
+        if job.method in ("auto", m) and (m != "local_emos" or job.method == m or len(stations) > 1)
+    ]
 
     with Outputs([table.file], feedback) as outputs:
         model_path, report_path = outputs.stage(job.model), job.report and outputs.stage(job.report)
@@ -75,9 +88,20 @@ def run(job: StationTrain, feedback: Feedback) -> Results:
         from .stations.selection import select
         from .training.description import value_range
 
-        feedback.info(f"Fitting {', '.join(methods)} on: {', '.join(dict.fromkeys(n for n, v in zip(names, x, strict=True) if np.nan_to_num(v).any()))}.")
+        feedback.info(
+            f"Fitting {', '.join(methods)} on: {', '.join(dict.fromkeys(n for n, v in zip(names, x, strict=True) if np.nan_to_num(v).any()))}."
+        )
         x = np.ascontiguousarray(x[:, used].T)
-        selected = select(methods, names, x, observed, rows.dates[used], (root, flexible, target), table.name, feedback)
+        selected = select(
+            methods,
+            names,
+            x,
+            observed,
+            rows.dates[used],
+            (root, flexible, target),
+            table.name,
+            feedback,
+        )
         held_out = used[selected.rows]
         scores = {name: own.scores() for name, own in selected.forecasts.items()}
         ranges = {field: value_range(values) for field, values in checked_fields(rows).items()}

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from ..jobs.errors import Refusal
 from ..jobs.job import Results
 from ..jobs.train import Train
 from .feedback import Feedback, Stage
@@ -14,8 +16,25 @@ from .labels.pairing import Located
 from .labels.truth import open_truth
 from .names import safe_stem
 from .outputs import Outputs
-from .training.chips import Chips
+from .rasters.reading import Raster
+from .training.chips import Chips, Reading
 from .training.folds import assign
+
+
+def _reading(job: Train, scenes: Sequence[Located]) -> Reading:
+    """The first scene sets the bands and, without RESOLUTION, the pixel size."""
+    with Raster(scenes[0].path) as first:
+        first.select(job.bands or first.bands)
+        names = first.names
+    sizes = [scene.grid.pixel_size for scene in scenes]
+    if not job.resolution:
+        return Reading(names, job.bands, first.name, next(filter(None, sizes), None))
+    if not all(sizes):
+        raise Refusal(
+            f"{scenes[sizes.index(None)].name} has no CRS, and so no pixel size to change; "
+            "assign it a CRS, or leave RESOLUTION empty."
+        )
+    return Reading(names, job.bands, first.name, (job.resolution, job.resolution), 1e-3)
 
 
 def run(job: Train, feedback: Feedback) -> Results:
@@ -41,7 +60,9 @@ def run(job: Train, feedback: Feedback) -> Results:
         from .training.ensemble import train_ensemble
 
         device = choose_device(job.device, feedback)
-        with closing(Chips(job, scenes, truth, outputs.scratch(job.model))) as chips:
+        with closing(
+            Chips(_reading(job, scenes), scenes, truth, outputs.scratch(job.model))
+        ) as chips:
             chips.read(start + 0.4 * seconds, Stage(feedback, 0, 0.05))
             folds = assign(chips, job.members, job.seed, truth.name)
             feedback.info(

@@ -5,6 +5,7 @@ The QGIS dialogs, the command line, the Python functions and the reference page 
 
 from __future__ import annotations
 
+from .distill import Distill
 from .evaluate import Evaluate
 from .importmodel import ImportModel
 from .job import Job
@@ -31,6 +32,7 @@ JOBS: dict[str, type[Job]] = {
         Zonal,
         StationTrain,
         StationPredict,
+        Distill,
         ImportModel,
         ModelInfo,
         Setup,

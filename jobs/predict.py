@@ -17,6 +17,7 @@ from .kinds import (
     Numbers,
     Raster,
     RasterDestination,
+    Text,
     Vector,
 )
 from .layers import EnsembleLayers, WritesRasters
@@ -105,6 +106,13 @@ class PredictionOptions(WritesRasters):
         "Device",
         "Where to compute: auto, cpu or cuda. auto takes an NVIDIA GPU if one works.",
         default="auto",
+        advanced=True,
+    )
+    scheduler: str | None = parameter(
+        Text(),
+        "Dask scheduler",
+        "The address of a Dask cluster to predict on, such as tcp://127.0.0.1:8786. Its workers "
+        "must reach the predictors and the models by the same paths.",
         advanced=True,
     )
     allow_out_of_range: bool = parameter(

@@ -88,8 +88,12 @@ class StationTrain(Job):
     nodata: float = parameter(
         Number(), "Missing value", "The number that means missing.", default=-9999, advanced=True
     )
-    units: str | None = parameter(Text(), "Units", "Of the observations, such as °C.", advanced=True)
-    model: str = parameter(FileDestination(), "Model", "The correction, as an ONNX file.", required=True)
+    units: str | None = parameter(
+        Text(), "Units", "Of the observations, such as °C.", advanced=True
+    )
+    model: str = parameter(
+        FileDestination(), "Model", "The correction, as an ONNX file.", required=True
+    )
     report: str | None = parameter(
         HTML, "Report", "A page that compares the methods with the raw ensemble.", suggested=True
     )

@@ -88,6 +88,13 @@ class Training(Struct, frozen=True):
     """On held-out labels, per target."""
 
 
+class Distilled(Struct, frozen=True):
+    members: Count
+    """Of the ensemble that it stands for."""
+    deviation: list[Scores]
+    """Per target: of the mean and the two standard deviations, as shares of the total one."""
+
+
 class Card(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     kind: Literal["raster"] = "raster"
@@ -104,6 +111,7 @@ class Card(Struct, frozen=True, kw_only=True):
     errors: list[Errors] | None = None
     """Per target."""
     training: Training | None = None
+    distilled: Distilled | None = None
     origin: str | None = None
     """What an imported model was made from."""
 

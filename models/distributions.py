@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -81,29 +82,16 @@ class Mixture:
         """(level, pixel). The mixture's quantile lies between its members', and is found there."""
         scores = ndtri(np.asarray(levels, float))
         own = interpolation(scores).astype(self.knots.dtype) @ self.knots
-        found = np.empty(own.shape[1:], own.dtype)
-        for index, score in enumerate(scores):
-            found[index] = self._solve(float(score), own[:, index].min(0), own[:, index].max(0))
+        found: Floats = own[0]
+        if len(own) > 1:
+            from .bisection import solve
+
+            arrays = self.knots, np.asarray(levels), own.min(axis=0), own.max(axis=0)
+            found = solve(*(np.ascontiguousarray(array, np.float32) for array in arrays))
         order = np.argsort(scores)
-        found[order] = np.maximum.accumulate(found[order])
+        for lower, higher in pairwise(order):  # which rounding could have swapped
+            np.maximum(found[lower], found[higher], out=found[higher])
         return found if self.low is None and self.high is None else found.clip(self.low, self.high)
-
-    def _solve(self, score: float, left: Floats, right: Floats) -> Floats:
-        """Regula falsi on normal scores, in which the mixture is close to a straight line."""
-        if len(self.knots) == 1:
-            return left
-
-        def miss(values: Floats) -> Floats:
-            return ndtri(self.below(values).clip(1e-7, 1 - 1e-7)) - score
-
-        under, over = miss(left), miss(right)
-        for _ in range(6):
-            guess = left + (right - left) * (under / np.minimum(under - over, -_TINY)).clip(0, 1)
-            error = miss(guess)
-            low = error < 0
-            left, under = np.where(low, guess, left), np.where(low, error, under / 2)
-            right, over = np.where(low, right, guess), np.where(low, over / 2, error)
-        return guess
 
     def pit(self, observed: Floats, generator: np.random.Generator) -> Floats:
         """P(Y ≤ observed), drawn at random within a mass: uniform for a calibrated forecast."""

@@ -55,7 +55,7 @@ def _layout(fed: onnx.ValueInfoProto, name: str, declared: bool | None) -> bool:
     _, second, third, last = graphs.dimensions(fed)
     if declared is not None:
         return declared
-    if third is None and (second is None) != (last is None):
+    if (second is None) != (last is None) and (third is None or (second or last or 0) < third):
         return second is None
     if second != last and third in (second, last):  # the two equal sizes are the tile's
         return third == second

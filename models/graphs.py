@@ -81,7 +81,9 @@ def share_equal_work(model: onnx.ModelProto) -> None:
     for tensor in model.graph.initializer:
         if math.prod(tensor.dims) <= _SMALL_CONSTANT:
             array = numpy_helper.to_array(tensor)
-            same[tensor.name] = first.setdefault((tensor.data_type, array.shape, array.tobytes()), tensor.name)
+            same[tensor.name] = first.setdefault(
+                (tensor.data_type, array.shape, array.tobytes()), tensor.name
+            )
     for node in model.graph.node:
         node.input[:] = [same.get(name, name) for name in node.input]
         if node.op_type == "Identity":
@@ -89,7 +91,9 @@ def share_equal_work(model: onnx.ModelProto) -> None:
         elif not node.op_type.startswith(_RANDOM):
             key = node.op_type, *node.input, *(a.SerializeToString() for a in node.attribute)
             for index, name in enumerate(node.output):
-                same[name] = first.setdefault((key, index, len(node.output)), name) if name else name
+                same[name] = (
+                    first.setdefault((key, index, len(node.output)), name) if name else name
+                )
 
 
 def with_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelProto:

@@ -135,7 +135,9 @@ class Knots(Head):
         Σ wᵢ (kᵢ − mean)² − Σ E[bᵢ bᵢ₊₁] (kᵢ₊₁ − kᵢ)².
         """
         knots, weights = list(map(self._clip, self._each(raw))), list(map(sum, self._PRODUCTS))
-        mean = reduce(torch.add, (knot * weight for knot, weight in zip(knots, weights, strict=True)))
+        mean = reduce(
+            torch.add, (knot * weight for knot, weight in zip(knots, weights, strict=True))
+        )
         terms = [(knot - mean, weight) for knot, weight in zip(knots, weights, strict=True)]
         terms += [(b - a, -self._PRODUCTS[i][i + 1]) for i, (a, b) in enumerate(pairwise(knots))]
         return mean, reduce(torch.add, (d * d * weight for d, weight in terms)).clamp(min=_FLOOR**2)

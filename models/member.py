@@ -62,7 +62,9 @@ class Member(nn.Module):
         """Means, variances and knots in the labels' units, from (batch, raw output, …)."""
         means, variances, knots = [], [], []
         for index, (head, target) in enumerate(zip(self.heads, self.targets, strict=True)):
-            own = raw if len(self.heads) == 1 else raw[:, index * head.size : (index + 1) * head.size]
+            own = (
+                raw if len(self.heads) == 1 else raw[:, index * head.size : (index + 1) * head.size]
+            )
             centre, scale = self.labels.centre[index], self.labels.scale[index]
             mean, variance = head.moments(own)
             mean = mean * scale + centre

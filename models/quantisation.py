@@ -30,6 +30,8 @@ class Seen:
     low: float
     high: float
     sd: float
+    means: list[float]
+    """Of each channel."""
 
 
 Statistics = Mapping[str, Seen]
@@ -46,11 +48,13 @@ class Quantiser:
     def __init__(self, core: onnx.ModelProto) -> None:
         self._core = core
         self._makers = {name: node for node in core.graph.node for name in node.output}
-        self._weights = {t.name: t for t in core.graph.initializer if t.data_type == onnx.TensorProto.FLOAT}
+        self._weights = {
+            t.name: t for t in core.graph.initializer if t.data_type == onnx.TensorProto.FLOAT
+        }
         self.layers = {
             node.output[0]: node
             for node in core.graph.node
-            if node.op_type == "Conv" and node.input[1] in self._weights
+            if node.op_type == "Conv" and set(filter(None, node.input[1:])) <= set(self._weights)
         }
 
     def _sources(self, tensor: str) -> list[str]:
@@ -83,13 +87,15 @@ class Quantiser:
                 min(0, float(values.min())),
                 max(0, float(values.max())),
                 float(values.ravel()[::29].std()),
+                values[:, :, ::3].mean(axis=(0, *range(2, values.ndim))).tolist(),
             )
             for name, values in tensors.items()
         }
 
     def sensitive(self, seen: Statistics, costs: Mapping[str, float], share: float) -> list[str]:
-        """The layers to leave in float: the first, which see the predictors themselves, and the
-        noisiest for their cost, up to that `share` of all the arithmetic."""
+        """The layers to leave in float, up to that `share` of all the arithmetic: the first, which
+        see the predictors themselves, and then the noisiest for their cost."""
+
         def noise(layer: str) -> float:
             fed = [seen[name] for name in self._groups(layer)[0]]
             width = max(s.high for s in fed) - min(s.low for s in fed)
@@ -97,11 +103,11 @@ class Quantiser:
 
         first = [n for n in self.layers if any(s not in self._makers for s in self._groups(n)[0])]
         left, chosen = share * sum(costs.values()), []
-        for layer in sorted(set(self.layers) - set(first), key=lambda name: (-noise(name), name)):
+        for layer in sorted(self.layers, key=lambda name: (name not in first, -noise(name), name)):
             if costs[layer] <= left:
                 left -= costs[layer]
                 chosen.append(layer)
-        return first + chosen
+        return chosen
 
     def _grids(self, seen: Statistics, layers: Sequence[str]) -> dict[str, tuple[float, int]]:
         """The step and the zero point of each tensor that is rounded."""
@@ -116,10 +122,24 @@ class Quantiser:
             grids[name] = step, round(-low * HEADROOM / step)
         return grids
 
+    def _rounded(self, layer: str, seen: Statistics, bits: int) -> tuple[Any, Any, Any]:
+        """The weights, their steps, and a bias that makes up for the rounding (Nagel et al. 2019)."""
+        fed, kernel, *bias = filter(None, self.layers[layer].input)
+        values = numpy_helper.to_array(self._weights[kernel])
+        rows = values.reshape(len(values), -1)
+        steps = np.maximum(np.maximum(rows.max(1), -rows.min(1)), 1e-20) / (2 ** (bits - 1) - 1)
+        scaled = rows / steps[:, None]
+        rounded = np.rint(scaled)
+        shift = numpy_helper.to_array(self._weights[bias[0]]) if bias else np.zeros_like(steps)
+        means = np.float32([mean for name in self._sources(fed) for mean in seen[name].means])
+        if means.size == values.shape[1]:  # which is not so for grouped or sliced channels
+            shift = shift + steps * ((scaled - rounded) @ means.repeat(rows.shape[1] // means.size))
+        return rounded.astype(np.int8).reshape(values.shape), steps, shift
+
     def quantised(self, seen: Statistics, in_float: Collection[str], bits: int) -> onnx.ModelProto:
         """Weights are rounded to `bits`, with a step for each output channel."""
         core, chosen = self._core, [layer for layer in self.layers if layer not in in_float]
-        grids, kernels = self._grids(seen, chosen), {self.layers[layer].input[1] for layer in chosen}
+        grids = self._grids(seen, chosen)
         result = onnx.ModelProto(ir_version=core.ir_version, opset_import=core.opset_import)
         graph = result.graph
         graph.name = core.graph.name
@@ -129,7 +149,9 @@ class Quantiser:
         def add(operator: str, name: str, inputs: Sequence[Any], **attributes: int) -> None:
             names = [x if isinstance(x, str) else f"{name}/{i}" for i, x in enumerate(inputs)]
             graph.initializer.extend(
-                numpy_helper.from_array(np.asarray(x), own) for x, own in zip(inputs, names, strict=True) if not isinstance(x, str)
+                numpy_helper.from_array(np.asarray(x), own)
+                for x, own in zip(inputs, names, strict=True)
+                if not isinstance(x, str)
             )
             graph.node.append(helper.make_node(operator, names, [name], **attributes))
 
@@ -139,20 +161,25 @@ class Quantiser:
                 add("QuantizeLinear", f"{name}/int8", [name, *grid])
                 add("DequantizeLinear", f"{name}/rounded", [f"{name}/int8", *grid])
 
-        for kernel in sorted(kernels):
-            values = numpy_helper.to_array(self._weights[kernel])
-            rows = values.reshape(len(values), -1)
-            steps = np.maximum(np.maximum(rows.max(1), -rows.min(1)), 1e-20) / (2 ** (bits - 1) - 1)
-            rounded = np.rint(rows / steps[:, None]).astype(np.int8).reshape(values.shape)
-            add("DequantizeLinear", f"{kernel}/rounded", [rounded, steps, np.zeros(len(steps), np.int8)], axis=0)
+        for layer in chosen:
+            rounded, steps, bias = self._rounded(layer, seen, bits)
+            add(
+                "DequantizeLinear",
+                f"{layer}/kernel",
+                [rounded, steps, np.zeros(len(steps), np.int8)],
+                axis=0,
+            )
+            graph.initializer.append(numpy_helper.from_array(bias, f"{layer}/bias"))
         round_tensors(value.name for value in graph.input)
         for original in core.graph.node:
             node = graph.node.add()
             node.CopyFrom(original)
             if node.op_type != "Shape":
-                node.input[:] = [f"{name}/rounded" if name in grids else name for name in node.input]
+                node.input[:] = [
+                    f"{name}/rounded" if name in grids else name for name in node.input
+                ]
             if node.output[0] in chosen:
-                node.input[1] += "/rounded"
+                node.input[1:] = f"{node.output[0]}/kernel", f"{node.output[0]}/bias"
             round_tensors(node.output)
         needed = {name for node in graph.node for name in graphs.reads(node)}
         graph.initializer.extend(t for t in core.graph.initializer if t.name in needed)

@@ -90,8 +90,8 @@ class Network(Method):
         return self.head.knots(raw.transpose(1, 2)) + x[:, None, :, MEAN]
 
     def penalty(self, rows: int) -> Tensor:
-        weights = (self.linear**2).sum() + (self.outer**2).sum() + 0.1 * (self.inner**2).sum()
-        return (2.0 * weights + 1.0 * (self.embedding**2).sum()) / (rows * self.runs)
+        weights = (self.linear**2).sum() + (self.outer**2).sum() + (self.inner**2).sum()
+        return (2 * weights + (self.embedding**2).sum()) / (rows * self.runs)
 
 
 class Frame(nn.Module):
@@ -104,7 +104,9 @@ class Frame(nn.Module):
     factor: Tensor
     fill: Tensor
 
-    def __init__(self, features: Scaling, fill: Sequence[float], labels: Scaling, root: bool, target: Target) -> None:
+    def __init__(
+        self, features: Scaling, fill: Sequence[float], labels: Scaling, root: bool, target: Target
+    ) -> None:
         """`fill` holds the standard values that stand in for missing ones."""
         super().__init__()
         self.labels, self.root, self.head = labels, root, Knots(target.low, target.high)

@@ -48,7 +48,7 @@ def _outlines(rasters: Sequence[Located]) -> Geometries:
     for raster in rasters:
         grid = raster.grid
         box = shapely.segmentize(shapely.box(0, 0, 1, 1), 1 / 8)
-        x, y = grid.transform * tuple(
+        x, y = grid.transform @ tuple(
             shapely.get_coordinates(box).T * [[grid.width], [grid.height]]
         )
         shifts = [0]

@@ -18,7 +18,7 @@ from ..rasters.grid import Grid
 from ..rasters.reading import Raster, Source
 from ..rasters.resampling import aligned
 from .pairing import Located, pair
-from .samples import Samples, SceneLabels
+from .samples import Samples, SceneLabels, samples_of
 
 _LISTED_PAIRS = 100
 
@@ -108,7 +108,4 @@ def _samples(sources: Sequence[Source], window: Window) -> Samples | None:
         every = np.array([values, *(source.read(window) for source in sources[1:])])
         with np.errstate(invalid="ignore"):
             values = np.nansum(every, axis=0) / (~np.isnan(every)).sum(axis=0, dtype=np.float32)
-    rows, columns = np.nonzero(~np.isnan(values).all(axis=0))
-    if not len(rows):
-        return None
-    return Samples(rows, columns, values[:, rows, columns], np.array([columns, rows]) + 0.5)
+    return samples_of(values)

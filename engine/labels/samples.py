@@ -36,3 +36,11 @@ class Samples:
 
 
 SceneLabels = Callable[[Window], Samples | None]
+
+
+def samples_of(values: Floats) -> Samples | None:
+    """The labelled pixels of an array of (target, row, column)."""
+    rows, columns = np.nonzero(~np.isnan(values).all(axis=0))
+    if not len(rows):
+        return None
+    return Samples(rows, columns, values[:, rows, columns], np.array([columns, rows]) + 0.5)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from rasterio.windows import Window, union
@@ -34,6 +34,14 @@ Area = Callable[[Window], Mask]
 
 
 @dataclass
+class Tally:
+    tiles: int = 0
+    """How many have gone through the network."""
+    seen: list[Floats] = field(default_factory=list)
+    """An even sample of the predicted pixels' predictors, as arrays of (band, pixel)."""
+
+
+@dataclass
 class _Tile:
     row: Span
     column: Span
@@ -45,16 +53,18 @@ class _Tile:
 
 class BlockPredictor:
     def __init__(
-        self, scene: Scene, plan: Plan, runtime: Runtime, products: Products, area: Area | None
+        self,
+        scene: Scene,
+        plan: Plan,
+        runtime: Runtime,
+        products: Products,
+        area: Area | None,
+        tally: Tally,
     ) -> None:
         self._scene, self._plan, self._runtime = scene, plan, runtime
-        self._products, self._area = products, area
+        self._products, self._area, self._tally = products, area, tally
         self._channels = sum(plan.footprint.channels.values())
         self._stride = 1 + int(math.sqrt(scene.grid.width * scene.grid.height / _SEEN_PIXELS))
-        self.seen: list[Floats] = []
-        """An even sample of the predicted pixels' predictors, as arrays of (band, pixel)."""
-        self.tiles = 0
-        """How many tiles have gone through the network."""
 
     def panels(self, window: Window) -> Iterator[Window]:
         """The window in full-height blocks, each so narrow that memory stays bounded."""
@@ -124,10 +134,10 @@ class BlockPredictor:
         if kept.any():
             tile.valid = kept
             tile.fed = self._scene.feed(values, window, self._plan.window(tile.row, tile.column))
-            self.tiles += 1
+            self._tally.tiles += 1
             step = self._stride
             rows, columns = (slice(-edge % step, None, step) for edge in window.flatten()[1::-1])
-            self.seen.append(values[:, rows, columns][:, valid[rows, columns]])
+            self._tally.seen.append(values[:, rows, columns][:, valid[rows, columns]])
 
     def _batches(self, tiles: Iterator[_Tile]) -> Iterator[list[_Tile]]:
         batch: list[_Tile] = []

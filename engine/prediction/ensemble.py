@@ -135,7 +135,8 @@ def _difference(first: Card, other: Card) -> str | None:
     return "pixel size" if any(abs(a / b - 1) > TOLERANCE for a, b in sizes) else None
 
 
-def _stamp(path: str) -> object:
+def stamp(path: str) -> object:
+    """It changes when the file does."""
     try:
         status = os.stat(path)
     except OSError:
@@ -146,7 +147,7 @@ def _stamp(path: str) -> object:
 @lru_cache(maxsize=1)
 def _load(paths: tuple[str, ...], bands: int) -> tuple[Ensemble, list[object]]:
     ensemble = Ensemble([load(path, bands) for path in paths])
-    return ensemble, [_stamp(file) for file in ensemble.files]
+    return ensemble, [stamp(file) for file in ensemble.files]
 
 
 def open_ensemble(paths: Sequence[str], bands: int) -> Ensemble:
@@ -154,7 +155,7 @@ def open_ensemble(paths: Sequence[str], bands: int) -> Ensemble:
     if len(paths) > MAX_MEMBERS:
         raise Refusal(f"MODELS has {len(paths)} files; the limit is {MAX_MEMBERS}.")
     ensemble, stamps = _load(tuple(paths), bands)
-    if stamps != [_stamp(file) for file in ensemble.files]:
+    if stamps != [stamp(file) for file in ensemble.files]:
         _load.cache_clear()
         ensemble, _ = _load(tuple(paths), bands)
     return ensemble

@@ -16,7 +16,9 @@ from .scene import Scene
 from .tiling import Span, even_tile, spans
 
 OVERLAP = 64
-_LARGEST_TILE = 768
+_OVERLAPS = 12
+"""A default tile is this many overlaps wide: less wastes work, and more falls out of the cache."""
+
 _LAYER_VALUES = 96 << 20
 """A default tile keeps the network's largest layer under this many values."""
 
@@ -67,12 +69,13 @@ def plan(scene: Scene, footprint: Footprint, job: PredictionOptions, shrink: int
         raise Refusal(f"{scene.ensemble.name} takes only tiles of {fixed}; leave TILE_SIZE empty.")
     stated = job.tile_size or next((card.tile_size for card in cards if card.tile_size), None)
     affordable = int(math.sqrt(_LAYER_VALUES / footprint.peak) // 64 * 64)
-    largest = stated or max(128, min(_LARGEST_TILE, affordable), 4 * (job.overlap or 0))
+    own = [card.overlap for card in cards if card.overlap is not None]
+    roomy = _OVERLAPS * max(32, *own or [OVERLAP])
+    largest = stated or max(128, min(roomy, affordable), 4 * (job.overlap or 0))
     sides = [footprint.fit(-(-largest // shrink), axis) for axis in (0, 1)]
     kept = min(side - 2 * margin for side, margin in zip(sides, footprint.margin, strict=True))
     overlap = job.overlap
     if overlap is None:
-        own = [card.overlap for card in cards if card.overlap is not None]
         overlap = max(own) if own and 2 * max(own) <= kept else min(OVERLAP, kept // 4)
     elif shrink > 1:
         overlap = min(overlap, kept // 2)
@@ -85,7 +88,7 @@ def plan(scene: Scene, footprint: Footprint, job: PredictionOptions, shrink: int
         if stated:
             return sides[axis]
         even = even_tile(size, sides[axis] - border, overlap) + border
-        return min(sides[axis], footprint.fit(-(-even // 16) * 16, axis))
+        return min(sides[axis], footprint.fit(-(-even // 8) * 8, axis))
 
     tile = side(0, scene.grid.height), side(1, scene.grid.width)
     return Plan(scene.grid, footprint, tile, overlap, job.blend)

@@ -30,6 +30,8 @@ class Request:
     """Whether each member's own mean and variance are wanted too."""
     levels: Sequence[float] = ()
     thresholds: Sequence[float] = ()
+    bounded: bool = True
+    """Whether quantiles are clipped to the distribution's bounds."""
 
     @property
     def needs_mixture(self) -> bool:
@@ -47,6 +49,12 @@ class Products:
         self._ensemble = ensemble = scene.ensemble
         self._request = request
         check_roles(request.roles, ensemble.members, ensemble.without_variance)
+        for model in ensemble.models:
+            if model.card.distilled and (request.members or len(ensemble.models) > 1):
+                raise Refusal(
+                    f"{model.name} is distilled: it stands for a whole ensemble, and has no members "
+                    "to write or to join with others. Use it alone, or use that ensemble."
+                )
         self.network: Network = ensemble.network(scene.channels, request.needs_mixture)
         self._known: list[tuple[Applicability, list[int]]] = []
         if "applicability" in request.roles:
@@ -142,7 +150,7 @@ class Products:
                     own = np.concatenate([own, knots[:, target, :, chunk]])
                 if np.isnan(own[0, 0]).all():
                     continue
-                mixture = Mixture(own, *bounds)
+                mixture = Mixture(own, *bounds) if request.bounded else Mixture(own)
                 if "quantiles" in found:
                     found["quantiles"][target, :, chunk] = mixture.quantiles(request.levels)
                 for index, threshold in enumerate(

@@ -23,7 +23,7 @@ class Scene:
     def __init__(self, raster: Raster, ensemble: Ensemble, bands: Sequence[int] | None) -> None:
         self.raster, self.ensemble = raster, ensemble
         self.channels = ensemble.select_bands(raster, bands)
-        self.source = at_pixel_size(raster, ensemble.pixel_size)
+        self.source = at_pixel_size(raster, raster.name, ensemble.pixel_size)
         self.grid = self.source.grid
         self._required = np.zeros(raster.count, bool)
         self._filled = np.zeros(raster.count, bool)
@@ -69,7 +69,10 @@ class Scene:
             for values in own
         ]
         pieces = [piece for piece in pieces if self.valid(piece).any()]
-        whole, values = Window(0, 0, width, height), np.empty((self.source.count, height, width), np.float32)
+        whole, values = (
+            Window(0, 0, width, height),
+            np.empty((self.source.count, height, width), np.float32),
+        )
         for place, piece in zip(split(whole, _PIECE, _PIECE), cycle(pieces)):
             values[within(place, whole)] = piece[:, : place.height, : place.width]
         return self.feed(values, whole, whole), self.valid(values)
@@ -77,7 +80,9 @@ class Scene:
     def sample_pixels(self) -> Floats:
         """Some valid pixels of the samples, as (band, pixel)."""
         found = [values[:, self.valid(values)] for values in self.samples]
-        return np.concatenate([pixels[:, :: 1 + pixels.shape[1] // 2000] for pixels in found], axis=1)
+        return np.concatenate(
+            [pixels[:, :: 1 + pixels.shape[1] // 2000] for pixels in found], axis=1
+        )
 
     @cached_property
     def samples(self) -> list[Floats]:
@@ -88,7 +93,9 @@ class Scene:
         columns, rows = (-(-size // SAMPLE_SIDE) for size in (self.grid.width, self.grid.height))
         cells = np.random.default_rng(0).choice(columns * rows, min(_TRIES, columns * rows), False)
         squares = (
-            self.source.read(Window(column * SAMPLE_SIDE, row * SAMPLE_SIDE, SAMPLE_SIDE, SAMPLE_SIDE))
+            self.source.read(
+                Window(column * SAMPLE_SIDE, row * SAMPLE_SIDE, SAMPLE_SIDE, SAMPLE_SIDE)
+            )
             for row, column in (divmod(int(cell), columns) for cell in cells)
         )
         return list(islice((values for values in squares if self.valid(values).any()), _SAMPLES))

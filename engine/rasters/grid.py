@@ -82,7 +82,7 @@ class Grid:
             for p in self.gcps
         )
         by_points = self.transform.is_identity and (gcps or rpcs)
-        transform = self.transform if by_points else self.transform * change
+        transform = self.transform if by_points else self.transform @ change
         return Grid(width, height, transform, self.crs, gcps, self.gcp_crs, rpcs)
 
     def difference(self, other: Grid) -> str | None:
@@ -92,19 +92,19 @@ class Grid:
         if self.crs != other.crs:
             return "CRS"
         corners = (0, 0), (self.width, 0), (0, self.height)
-        to_own = ~self.transform * other.transform
-        if any(math.dist(to_own * corner, corner) > 0.01 for corner in corners):
+        to_own = ~self.transform @ other.transform
+        if any(math.dist(to_own @ corner, corner) > 0.01 for corner in corners):
             return "position or pixel size"
         own, others = ([(p.row, p.col, p.x, p.y) for p in grid.gcps] for grid in (self, other))
         return "ground control points" if own != others else None
 
     def pixels_in(self, other: Grid, columns: Floats, rows: Floats) -> tuple[Floats, Floats]:
         """Where these pixel coordinates are in the other grid's; infinite where they are nowhere."""
-        x, y = self.transform * (columns, rows)
+        x, y = self.transform @ (columns, rows)
         if self.crs and other.crs and self.crs != other.crs:
             x, y = transform_points(self.crs, other.crs, x, y)
         with np.errstate(invalid="ignore"):
-            columns, rows = ~other.transform * (x, y)
+            columns, rows = ~other.transform @ (x, y)
         return columns, rows
 
     def window_in(self, other: Grid, window: Window) -> Window | None:

@@ -14,7 +14,7 @@ _NODES = 513
 
 
 def _in_space(grid: Grid, columns: Floats, rows: Floats) -> Floats:
-    x, y = grid.transform * (columns, rows)
+    x, y = grid.transform @ (columns, rows)
     longitude, latitude = np.radians(transform_points(grid.crs, CRS.from_epsg(4326), x, y))
     radius = EARTH_RADIUS / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
     across, up = radius * np.cos(latitude), radius * (1 - _ECCENTRICITY_SQUARED) * np.sin(latitude)

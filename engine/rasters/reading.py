@@ -16,7 +16,7 @@ from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
-from ...jobs.limits import MAX_BANDS
+from ...jobs.limits import MAX_BANDS, MAX_PIXELS, MAX_SIDE
 from ...jobs.protocol import NODATA_TAG
 from ..arrays import Floats
 from .containers import has_channels_last, open_dataset, turned
@@ -73,6 +73,11 @@ class Raster:
             raise Refusal(
                 f"{self.name} has {dataset.count} bands; the limit is {MAX_BANDS}. "
                 "Save the ones that you need as a new raster."
+            )
+        if max(dataset.shape) > MAX_SIDE or dataset.width * dataset.height > MAX_PIXELS:
+            raise Refusal(
+                f"{self.name} has {dataset.width:,} × {dataset.height:,} pixels; the limit is "
+                f"{MAX_SIDE:,} a side and {MAX_PIXELS:,} in all. Split it into parts."
             )
         if any(dtype.startswith("complex") for dtype in dataset.dtypes):
             raise Refusal(f"{self.name} holds complex numbers; convert them to amplitude first.")

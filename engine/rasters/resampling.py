@@ -12,6 +12,7 @@ from rasterio.warp import reproject
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
+from ...jobs.limits import MAX_ENLARGEMENT, MAX_REDUCTION, MAX_SIDE
 from ..arrays import Floats
 from .grid import Grid, grown, overlap, split, within
 from .reading import Source
@@ -82,10 +83,10 @@ class Resampled:
 
 
 def _corner(grid: Grid, window: Window) -> Affine:
-    corner = grid.transform * Affine.translation(window.col_off, window.row_off)
+    corner = grid.transform @ Affine.translation(window.col_off, window.row_off)
     # rasterio takes a transform that is the identity, flipped or not, for none at all.
     return (
-        corner * Affine.translation(1e-4, 1e-4) if abs(corner.c) + abs(corner.f) < 1e-5 else corner
+        corner @ Affine.translation(1e-4, 1e-4) if abs(corner.c) + abs(corner.f) < 1e-5 else corner
     )
 
 
@@ -101,7 +102,7 @@ def _pixel_ratio(source: Grid, target: Grid) -> float:
 
 
 def at_pixel_size(
-    source: Source, pixel_size: tuple[float, float] | None, tolerance: float = TOLERANCE
+    source: Source, name: str, pixel_size: tuple[float, float] | None, tolerance: float = TOLERANCE
 ) -> Source:
     """The source with pixels of this size in metres, unless its own are near that or unknown."""
     own = source.grid.pixel_size
@@ -109,7 +110,16 @@ def at_pixel_size(
         return source
     if all(abs(a / b - 1) <= tolerance + 1e-9 for a, b in zip(own, pixel_size, strict=True)):
         return source
-    return Resampled(source, source.grid.scaled(pixel_size[0] / own[0], pixel_size[1] / own[1]))
+    grid = source.grid.scaled(pixel_size[0] / own[0], pixel_size[1] / own[1])
+    if (
+        not 1 / MAX_REDUCTION <= own[0] / pixel_size[0] <= MAX_ENLARGEMENT
+        or max(grid.width, grid.height) > MAX_SIDE
+    ):
+        raise Refusal(
+            f"{name} has pixels of {own[0]:.4g} m, too far from the {pixel_size[0]:.4g} m that are "
+            "needed to be resampled; check its CRS, and that it is the right raster."
+        )
+    return Resampled(source, grid)
 
 
 def aligned(

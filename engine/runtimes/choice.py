@@ -35,6 +35,9 @@ from .ways import REFERENCE, Way, open_way
 SMALL_JOB, LARGE_JOB = 1.5e11, 3e12
 """In operations: from where compiling, and from where int8, saves more time than trying it takes."""
 
+_IN_FLOAT = (0.015, 0.06, 0.25)
+"""The shares of the arithmetic that int8 tries to leave in float. bfloat16 beats the last."""
+
 _WORKING_BYTES = 1 << 30
 
 
@@ -52,7 +55,9 @@ class Choice:
     calibration: Floats | None = None
 
     def __str__(self) -> str:
-        return f"the {'GPU' if self.verdict.way.library == 'CUDA' else 'CPU'}, with {self.verdict.way}"
+        return (
+            f"the {'GPU' if self.verdict.way.library == 'CUDA' else 'CPU'}, with {self.verdict.way}"
+        )
 
 
 def _candidates(gpu: bool, precision: str, operations: float) -> list[Way]:
@@ -67,10 +72,11 @@ def _candidates(gpu: bool, precision: str, operations: float) -> list[Way]:
         )
     ways = []
     for each in able:
-        if each == precision or (precision == "auto" and (each != "int8" or operations >= LARGE_JOB)):
-            # With much left in float32, int8 would be slower than bfloat16.
-            shares = (0,) if each != "int8" else (0, 0.1) if "bfloat16" in able else (0, 0.1, 0.3)
-            ways += [Way(library, each, share) for share in shares]
+        if each == precision or (
+            precision == "auto" and (each != "int8" or operations >= LARGE_JOB)
+        ):
+            shares = _IN_FLOAT[: 1 if precision == "int8" else 3 - ("bfloat16" in able)]
+            ways += [Way(library, each, share) for share in (shares if each == "int8" else [0])]
     return ways + [REFERENCE] * (not gpu and precision in ("auto", "float32"))
 
 
@@ -89,24 +95,26 @@ def _judge(ways: Sequence[Way], trial: Trial) -> Verdict:
     way = next(filter(passes, ways[:-1]), ways[-1])
     if way.precision != "int8":
         return Verdict(way, way, lines=lines)
-    if way == ways[-1]:  # it was asked for, so the log should say how far off it is
-        passes(way)
     # What holds in int8 holds in bfloat16, whose scaling runs in float32 too.
     wide = "bfloat16" if "bfloat16" in openvino.precisions() else "float32"
     return Verdict(way, Way(way.library, wide), trial.seen, lines)
 
 
-def choose(network: Network, scene: Scene, plan: Plan, device: str, precision: str, feedback: Feedback) -> Choice:
+def choose(
+    network: Network, scene: Scene, plan: Plan, device: str, precision: str, feedback: Feedback
+) -> Choice:
     """It rests on the whole scene, so a part of that gets the values of a full run."""
     gpu = on_gpu(device, cuda.obstacle, feedback)
     ways = _candidates(gpu, precision, network.footprint.flops * math.prod(plan.tile) * plan.count)
-    if len(ways) == 1:
+    if len(ways) == 1 and precision != "int8":
         return Choice(Verdict(ways[0], ways[0]))
     if not scene.samples:  # nothing to judge on, or to calibrate on
         way = REFERENCE if not gpu else ways[-1]
         return Choice(Verdict(way, way))
     trial = Trial(network, scene, gpu)
-    digest = hashlib.sha256(repr((network.digest, ways, openvino.version() if not gpu else "")).encode())
+    digest = hashlib.sha256(
+        repr((network.digest, ways, openvino.version() if not gpu else "")).encode()
+    )
     for samples in (trial.calibration, trial.tile):
         digest.update(samples.tobytes())
     file = cache_folder("verdicts") / f"{digest.hexdigest()[:32]}.json"
@@ -138,7 +146,7 @@ def open_runtime(network: Network, choice: Choice, plan: Plan, bands: int) -> Ru
     if verdict.way.library == "CUDA":  # one worker copies while the other computes
         workers, batch = 2, footprint.batch or max(1, min(plan.count, 8, int(2e8 / layer)))
     else:  # a tile per core is fastest, where the memory allows; else cores share a tile
-        size = {"float32": 4, "int8": 2}.get(verdict.way.precision, 2)
+        size = 4 if verdict.way.precision == "float32" else 2
         room = max(1, min(int(_WORKING_BYTES / (3 * size * layer * batch)), plan.count))
         workers = max(count for count in range(1, min(room, cores()) + 1) if cores() % count == 0)
     shape = (batch, bands, *plan.tile) if verdict.way.library == "OpenVINO" else ()
@@ -146,5 +154,9 @@ def open_runtime(network: Network, choice: Choice, plan: Plan, bands: int) -> Ru
     if choice.calibration is None:
         run = open_wide()
     else:
-        run = Guarded(open_way(network, verdict.way, verdict.seen, shape, workers), open_wide, choice.calibration)
+        run = Guarded(
+            open_way(network, verdict.way, verdict.seen, shape, workers),
+            open_wide,
+            choice.calibration,
+        )
     return Runtime(run, workers, cores(), batch)

@@ -23,7 +23,9 @@ _STRIDE = 5
 class Guarded:
     def __init__(self, narrow: Run, open_wide: Callable[[], Run], calibration: Floats) -> None:
         pixels = calibration.reshape(len(calibration), -1)
-        low, high = (extreme.reduce(pixels, axis=1)[:, None, None] for extreme in (np.fmin, np.fmax))
+        low, high = (
+            extreme.reduce(pixels, axis=1)[:, None, None] for extreme in (np.fmin, np.fmax)
+        )
         slack = (HEADROOM - 1) * (high - low)
         self._low, self._high = low - slack, high + slack
         self._narrow, self._open_wide = narrow, open_wide

@@ -55,7 +55,9 @@ def weight_bits() -> int:
 
 
 class _Stage:
-    def __init__(self, part: onnx.ModelProto, name: str, known: dict[str, Any], settings: dict[str, Any]) -> None:
+    def __init__(
+        self, part: onnx.ModelProto, name: str, known: dict[str, Any], settings: dict[str, Any]
+    ) -> None:
         """`known` holds the type and the shape of each tensor so far, and gets this stage's."""
         self._name, self._threads = name, threading.local()
         self._inputs = [value.name for value in part.graph.input]
@@ -91,12 +93,14 @@ def compile_stages(
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,  # other programs are running too
     }
-    if (folder := cache_folder("compiled")).is_dir() and not __import__("os").environ.get("NOCACHE"):
+    if (folder := cache_folder("compiled")).is_dir():
         settings["CACHE_DIR"] = str(folder)
     for part in filter(None, stages):
         numbers = _TYPES.get(precision, "f32") if part is stages.core else "f32"
         try:
-            compiled.append(_Stage(part, name, known, {**settings, "INFERENCE_PRECISION_HINT": numbers}))
+            compiled.append(
+                _Stage(part, name, known, {**settings, "INFERENCE_PRECISION_HINT": numbers})
+            )
         except (RuntimeError, KeyError) as error:
             raise failure(name, error) from error
     return chained(compiled)

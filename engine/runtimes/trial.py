@@ -49,20 +49,28 @@ class Trial:
         if core is None:
             return {}
         quantiser = Quantiser(core)
-        watched = graphs.extract(graph, graphs.inputs(graph), list(map(graphs.floats, quantiser.watched)))
-        return quantiser.observe(Session(watched, self._network.name, cores())(self._fed(self.calibration)))
+        watched = graphs.extract(
+            graph, graphs.inputs(graph), list(map(graphs.floats, quantiser.watched))
+        )
+        return quantiser.observe(
+            Session(watched, self._network.name, cores())(self._fed(self.calibration))
+        )
 
     def _result(self, run: Run) -> tuple[Floats, Floats]:
         """The ensemble's means and standard deviations at the valid pixels, as (target, pixel)."""
         results, zoom = run(self._fed(self.tile)), self._network.footprint.zoom
         means, variances = (
-            np.array(np.split(results[name][0, :, ::zoom, ::zoom][:, self._valid], self._members), float)
+            np.array(
+                np.split(results[name][0, :, ::zoom, ::zoom][:, self._valid], self._members), float
+            )
             if name in results
             else None
             for name in (MEANS, VARIANCES)
         )
         with np.errstate(invalid="ignore"):
-            layers = merge_moments(means, variances, ["mean"] if variances is None else ["mean", "sd"])  # type: ignore[arg-type]
+            layers = merge_moments(
+                means, variances, ["mean"] if variances is None else ["mean", "sd"]
+            )  # type: ignore[arg-type]
         return layers["mean"], layers.get("sd", layers["mean"][:0])
 
     @cached_property

@@ -21,7 +21,7 @@ class Way(Struct, frozen=True):
     """For int8: the share of the arithmetic that stays in float, in the most sensitive layers."""
 
     def __str__(self) -> str:
-        share = f" ({self.in_float:.0%} left in float)" * bool(self.in_float)
+        share = f" (up to {self.in_float:.1%} left in float)" * bool(self.in_float)
         return f"{self.library} in {self.precision}{share}"
 
 

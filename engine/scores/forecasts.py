@@ -38,5 +38,7 @@ class Forecasts:
 
     def scores(self) -> Scores:
         scorer = Scorer(CRPS_LEVELS)
-        scorer.add(Forecast(self.mean, self.variance, self.mixture.quantiles(CRPS_LEVELS)), self.labels)
+        scorer.add(
+            Forecast(self.mean, self.variance, self.mixture.quantiles(CRPS_LEVELS)), self.labels
+        )
         return scorer.summary() | {"coverage_90": float(self.coverage(np.array([0.9]))[0])}

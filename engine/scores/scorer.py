@@ -154,8 +154,13 @@ class Scorer:
     def summary(self) -> Scores:
         """The few scores that a model's card holds."""
         scores = self.scores()
-        values = {key: scores[key] for key in ("count", "rmse", "mae", "bias", "r2", "crps", "coverage_90")}
-        return {key: value if isinstance(value, int | float) else None for key, value in values.items()}
+        values = {
+            key: scores[key]
+            for key in ("count", "rmse", "mae", "bias", "r2", "crps", "coverage_90")
+        }
+        return {
+            key: value if isinstance(value, int | float) else None for key, value in values.items()
+        }
 
 
 def plain(scores: dict[str, Any]) -> dict[str, Any]:

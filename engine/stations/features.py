@@ -21,10 +21,14 @@ _FAR = 30
 def choose_features(rows: Rows, root: bool) -> Features:
     columns, members = rows.columns, rows.columns.members
     if len(members) > _ONE_BY_ONE:
-        errors = np.ma.masked_invalid(np.abs(rows.members - rows.observed)).mean(axis=1).filled(np.inf)
+        errors = (
+            np.ma.masked_invalid(np.abs(rows.members - rows.observed)).mean(axis=1).filled(np.inf)
+        )
         members = [members[index] for index in sorted(np.argsort(errors)[:2])]
     listed = set(map(rows.table.field, columns.predictors))
-    place = [w for w in PLACE_FIELDS if rows.place_field(w) not in listed and _varies(rows.place(w))]
+    place = [
+        w for w in PLACE_FIELDS if rows.place_field(w) not in listed and _varies(rows.place(w))
+    ]
     days = rows.dates[~np.isnat(rows.dates)]
     return Features(
         root=root,
@@ -47,7 +51,9 @@ def station_numbers(rows: Rows, known: Sequence[str]) -> Integers:
     for name, number in exact.items():
         loose[plain_id(name)] = 0 if plain_id(name) in loose else number
     ids, index = rows.stations
-    numbers: Integers = np.array([exact.get(name) or loose.get(plain_id(name), 0) for name in ids])[index]
+    numbers: Integers = np.array([exact.get(name) or loose.get(plain_id(name), 0) for name in ids])[
+        index
+    ]
     return numbers
 
 
@@ -61,14 +67,23 @@ def matrix(rows: Rows, features: Features, stations: Integers) -> tuple[list[str
     mean, sd = rows.moments
     members = fed(rows.members)
     if features.root:
-        mean, sd = moments_of(members) if columns.members else (fed(mean), fed(mean + sd) - fed(mean))
+        mean, sd = (
+            moments_of(members) if columns.members else (fed(mean), fed(mean + sd) - fed(mean))
+        )
     lead = rows.numbers(columns.lead) if columns.lead else lacking
-    found = [("ensemble mean", mean), ("ensemble spread", sd), ("station", stations), ("lead time", lead)]
+    found = [
+        ("ensemble mean", mean),
+        ("ensemble spread", sd),
+        ("station", stations),
+        ("lead time", lead),
+    ]
     found += [(name, members[columns.members.index(name)] - mean) for name in features.members]
     if len(columns.members) > _ONE_BY_ONE:
         found += [("ensemble spread", q - mean) for q in member_quantiles(members, (0.1, 0.5, 0.9))]
     found += [(name, rows.numbers(name)) for name in columns.predictors]
-    found += [(what, lacking if (own := rows.place(what)) is None else own) for what in features.place]
+    found += [
+        (what, lacking if (own := rows.place(what)) is None else own) for what in features.place
+    ]
     for name, wanted, cycle in (("season", features.season, "Y"), ("hour", features.hour, "D")):
         if wanted:
             days = (rows.dates - rows.dates.astype(f"datetime64[{cycle}]")) / np.timedelta64(1, "D")
@@ -92,8 +107,13 @@ def check_units(rows: Rows, ranges: dict[str, Range]) -> None:
         known, trained = values[~np.isnan(values)], ranges.get(field)
         if not len(known) or not trained or trained.low == trained.high:
             continue
-        median, width = float(np.median(known[:: 1 + len(known) // 50_000])), trained.high - trained.low
-        too_small = trained.low > 0 and abs(median) < trained.low / _FAR and trained.low > width / 10
+        median, width = (
+            float(np.median(known[:: 1 + len(known) // 50_000])),
+            trained.high - trained.low,
+        )
+        too_small = (
+            trained.low > 0 and abs(median) < trained.low / _FAR and trained.low > width / 10
+        )
         if too_small or not trained.low - width <= median <= trained.high + width:
             raise Refusal(
                 f"{field} in {rows.table.name} runs from {known.min():.4g} to {known.max():.4g}, "

@@ -14,8 +14,8 @@ from ...models.station_card import LEAD, STATION
 from ...models.station_networks import Emos, Frame, Method, Network, averaged
 
 _CHECK_EVERY, _PATIENCE, _MOST_STEPS = 50, 400, 4000
-_EMOS_STEPS = 400
-_UNKNOWN, _MISSING = 0.1, 0.02
+_LEAST_STEPS, _EMOS_STEPS = 300, 400
+_UNKNOWN, _MISSING = 0.1, 0.08
 """The shares of rows that train without their station, and of values that train as missing."""
 
 
@@ -49,9 +49,14 @@ class Fitter:
 
     def crps(self, knots: Tensor, y: Tensor, shift: float = 0.5) -> Tensor:
         """For standard knots as (run, knot, row), and observations as (run, row) or (row,)."""
-        return self.frame.head.crps(self.frame.in_units(knots), y.unsqueeze(-2), shift).mean() / self.scale
+        return (
+            self.frame.head.crps(self.frame.in_units(knots), y.unsqueeze(-2), shift).mean()
+            / self.scale
+        )
 
-    def fit(self, name: str, data: Data, steps: int | None = None, held_out: Data | None = None) -> tuple[Method, int]:
+    def fit(
+        self, name: str, data: Data, steps: int | None = None, held_out: Data | None = None
+    ) -> tuple[Method, int]:
         """For so many steps, or while the `held_out` rows improve. Returns the steps too."""
         is_emos, generator = name.endswith("emos"), torch.Generator().manual_seed(0)
         with torch.random.fork_rng(devices=[]):
@@ -60,7 +65,10 @@ class Fitter:
         average = copy.deepcopy(method).requires_grad_(False)
         rate = 0.02 if is_emos else 0.01 if name == "linear" else 0.004
         optimiser = torch.optim.Adam(method.parameters(), rate, fused=True)
-        batch = min(len(data), 4096 if is_emos else 2048 if name == "linear" else max(128, min(1024, len(data) // 40)))
+        batch = min(
+            len(data),
+            4096 if is_emos else 2048 if name == "linear" else max(128, min(1024, len(data) // 40)),
+        )
         best, best_step, kept = math.inf, 0, average
         for step in range(1, 1 + (_EMOS_STEPS if is_emos else steps or _MOST_STEPS)):
             drawn = data[torch.randint(len(data), (method.runs, batch), generator=generator)]
@@ -75,8 +83,12 @@ class Fitter:
             (self.crps(method(x), drawn.y, shift) + method.penalty(len(data))).backward()  # type: ignore[no-untyped-call]
             optimiser.step()
             with torch.no_grad():
-                torch._foreach_lerp_(list(average.parameters()), list(method.parameters()), 1 / (1 + 0.12 * (step - 1)))
-            if held_out and not is_emos and step % _CHECK_EVERY == 0:
+                torch._foreach_lerp_(
+                    list(average.parameters()),
+                    list(method.parameters()),
+                    1 / (1 + 0.12 * (step - 1)),
+                )
+            if held_out and not is_emos and step >= _LEAST_STEPS and step % _CHECK_EVERY == 0:
                 loss = float(self.crps(averaged(average, held_out.x), held_out.y))
                 if loss < best * 0.9995:
                     best, best_step, kept = loss, step, copy.deepcopy(average)

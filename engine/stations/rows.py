@@ -32,7 +32,11 @@ PLACE_FIELDS = {
 
 def _names(columns: Columns) -> list[str]:
     single = columns.observation, columns.date, columns.mean, columns.sd, columns.variance
-    return [*filter(None, (*single, columns.station, columns.lead)), *columns.members, *columns.predictors]
+    return [
+        *filter(None, (*single, columns.station, columns.lead)),
+        *columns.members,
+        *columns.predictors,
+    ]
 
 
 def plain_id(station: str) -> str:
@@ -74,7 +78,9 @@ class Rows:
         fields = self.columns.members
         enough = 2 * sum(map(self.has, fields)) > len(fields)
         lacking = np.full(len(self.table), np.nan)
-        return np.array([lacking if enough and not self.has(f) else self.numbers(f) for f in fields], np.float32)
+        return np.array(
+            [lacking if enough and not self.has(f) else self.numbers(f) for f in fields], np.float32
+        )
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
@@ -127,7 +133,9 @@ class Rows:
         places, index = np.unique(x + 1j * y, return_inverse=True)
         known, found = ~np.isnan(places), np.full((2, len(places)), np.nan)
         if known.any():
-            found[:, known] = transform_points(self.table.crs, CRS.from_epsg(4326), places.real[known], places.imag[known])
+            found[:, known] = transform_points(
+                self.table.crs, CRS.from_epsg(4326), places.real[known], places.imag[known]
+            )
         found[np.isinf(found)] = np.nan
         return found[0, index], found[1, index]
 

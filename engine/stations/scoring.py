@@ -44,22 +44,36 @@ class Comparison:
 
     def __init__(self, rows: Rows, thresholds: Sequence[float]) -> None:
         self._rows, self._thresholds = rows, thresholds
-        self._scorers = {"corrected": Scorer(CRPS_LEVELS, thresholds), "raw": Scorer(CRPS_LEVELS, thresholds)}
+        self._scorers = {
+            "corrected": Scorer(CRPS_LEVELS, thresholds),
+            "raw": Scorer(CRPS_LEVELS, thresholds),
+        }
 
     def add(self, which: Integers, corrected: Forecasts) -> None:
         mixture = corrected.mixture
         probabilities = {t: mixture.exceedance(t) for t in self._thresholds}
-        own = Forecast(corrected.mean, corrected.variance, mixture.quantiles(CRPS_LEVELS), probabilities)
+        own = Forecast(
+            corrected.mean, corrected.variance, mixture.quantiles(CRPS_LEVELS), probabilities
+        )
         raw = raw_forecast(self._rows, which)
         if self._rows.columns.members:
             members = self._rows.members[:, which]
             present = (~np.isnan(members)).sum(axis=0)
-            raw.probabilities.update({t: happens(members, t).sum(axis=0) / present for t in self._thresholds})
+            raw.probabilities.update(
+                {t: happens(members, t).sum(axis=0) / present for t in self._thresholds}
+            )
         for scorer, forecast in zip(self._scorers.values(), (own, raw), strict=True):
             scorer.add(forecast, self._rows.observed[which])
 
     def scores(self, target: str | None) -> list[dict[str, Any]]:
         return [
-            plain({"map": name, "target": target, **s.scores(), "thresholds": [plain(e.scores()) for e in s.events]})
+            plain(
+                {
+                    "map": name,
+                    "target": target,
+                    **s.scores(),
+                    "thresholds": [plain(e.scores()) for e in s.events],
+                }
+            )
             for name, s in self._scorers.items()
         ]

@@ -20,8 +20,8 @@ from ...models.station_card import MEAN, SD, STATION
 from ...models.station_networks import Blend, Frame, Method, averaged
 from ..arrays import Floats, Integers
 from ..feedback import Feedback
-from ..tables.dates import Dates
 from ..scores.forecasts import Forecasts
+from ..tables.dates import Dates
 from ..training.calibration import calibrate
 from ..training.description import scaling
 from ..training.devices import side_by_side
@@ -94,7 +94,10 @@ def _spreads(blend: Blend, standard: Tensor, data: Data) -> Tensor:
 
     def spread(rows: Tensor) -> float:
         knots, part = standard[..., rows], data[rows]
-        return calibrate([blend.spreads], lambda: _forecasts(blend.frame, blend.calibrated(knots, part.x), part.y))
+        return calibrate(
+            [blend.spreads],
+            lambda: _forecasts(blend.frame, blend.calibrated(knots, part.x), part.y),
+        )
 
     is_known = data.x[:, STATION] > 0
     if not is_known.any():
@@ -117,10 +120,14 @@ def _weights(fitter: Fitter, knots: dict[str, Tensor], y: Tensor) -> dict[str, f
 
 def _forecasts(frame: Frame, knots: Tensor, y: Tensor) -> Forecasts:
     mean, variance = (part[0, 0].numpy() for part in frame.head.moments(knots))
-    return Forecasts(y.numpy(), mean, variance, Mixture(knots.numpy(), frame.head.low, frame.head.high))
+    return Forecasts(
+        y.numpy(), mean, variance, Mixture(knots.numpy(), frame.head.low, frame.head.high)
+    )
 
 
-def _importance(fitter: Fitter, blend: Blend, held_out: Data, names: Sequence[str]) -> dict[str, float]:
+def _importance(
+    fitter: Fitter, blend: Blend, held_out: Data, names: Sequence[str]
+) -> dict[str, float]:
     """The rise of the CRPS in percent when a feature is shuffled among the rows (Breiman 2001)."""
     data = held_out[:5000]
     shuffled = data.x[torch.randperm(len(data), generator=torch.Generator().manual_seed(0))]
@@ -150,10 +157,18 @@ def select(
     fitter = Fitter(frame, int(x[:, STATION].max()), flexible, float(y.std()) or 1.0)
     data = Data(frame.standardise(torch.from_numpy(x)), torch.from_numpy(y).float())
     # A few weeks may all have had the same weather, so then every period helps to calibrate.
-    splits = [_split(data, periods, period) for period in range(1 if days >= _ENOUGH_DAYS else _PERIODS)]
+    splits = [
+        _split(data, periods, period) for period in range(1 if days >= _ENOUGH_DAYS else _PERIODS)
+    ]
     training, held_out = splits[0].training, splits[0].held_out
     with side_by_side(len(METHODS)) as each:
-        fits = dict(zip(methods, each(lambda name: fitter.fit(name, training, None, held_out), methods), strict=True))
+        fits = dict(
+            zip(
+                methods,
+                each(lambda name: fitter.fit(name, training, None, held_out), methods),
+                strict=True,
+            )
+        )
         feedback.progress(0.4)
         knots = {name: averaged(method, held_out.x) for name, (method, _) in fits.items()}
         weights = _weights(fitter, knots, held_out.y)
@@ -165,10 +180,20 @@ def select(
         sets = [*(split.training for split in splits[1:]), data]
         fitted = [fits[name][0] for name in weights] + each(refit, product(sets, weights))
     size, shares = len(weights), list(weights.values())
-    *trials, model = (Blend(frame, fitted[i : i + size], shares) for i in range(0, len(fitted), size))
-    standard = [trial.standard(split.held_out.x) for trial, split in zip(trials, splits, strict=True)]
-    pooled = Data(*(torch.cat([getattr(split.held_out, part) for split in splits]) for part in "xy"))
+    *trials, model = (
+        Blend(frame, fitted[i : i + size], shares) for i in range(0, len(fitted), size)
+    )
+    standard = [
+        trial.standard(split.held_out.x) for trial, split in zip(trials, splits, strict=True)
+    ]
+    pooled = Data(
+        *(torch.cat([getattr(split.held_out, part) for split in splits]) for part in "xy")
+    )
     model.spreads.copy_(_spreads(model, torch.cat(standard, 2), pooled))
-    forecasts = {name: _forecasts(frame, frame.in_units(own), held_out.y) for name, own in knots.items()}
+    forecasts = {
+        name: _forecasts(frame, frame.in_units(own), held_out.y) for name, own in knots.items()
+    }
     forecasts["blend"] = _forecasts(frame, model.calibrated(standard[0], held_out.x), held_out.y)
-    return Selected(model, weights, splits[0].rows, forecasts, _importance(fitter, trials[0], held_out, names))
+    return Selected(
+        model, weights, splits[0].rows, forecasts, _importance(fitter, trials[0], held_out, names)
+    )

@@ -67,7 +67,9 @@ def _read_text(path: str, expected: Sequence[str]) -> tuple[Sequence[str], list[
     table = pyarrow.csv.read_csv(
         path,
         pyarrow.csv.ReadOptions(skip_rows=index + 1, column_names=numbered),
-        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=skip),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=skip
+        ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
     )
     if ragged:

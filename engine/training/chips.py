@@ -6,6 +6,7 @@ The file is mapped into memory, so the data may be larger than memory, and a cro
 from __future__ import annotations
 
 import hashlib
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,6 @@ from rasterio.crs import CRS
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
-from ...jobs.train import Train
 from ..arrays import Floats
 from ..feedback import Feedback
 from ..labels.pairing import Located
@@ -50,27 +50,33 @@ class Chip:
     offset: int
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How the scenes are read."""
+
+    names: Sequence[str | None]
+    chosen: Sequence[int] | None
+    owner: str
+    """Whose bands the `names` are."""
+    pixel_size: tuple[float, float] | None
+    tolerance: float = TOLERANCE
+    limit: float = math.inf
+    """About how many labelled pixels are enough."""
+
+
 class Chips:
     """Each chip is an array of (row, column, plane): the bands, the targets, and two more planes.
 
     Those hold the place of each label, until `folds.assign` puts its fold into the last.
     """
 
-    def __init__(self, job: Train, scenes: Sequence[Located], truth: Truth, folder: Path) -> None:
-        self._job, self._scenes, self._truth = job, scenes, truth
+    def __init__(
+        self, reading: Reading, scenes: Sequence[Located], truth: Truth, folder: Path
+    ) -> None:
+        self._reading, self._scenes, self._truth = reading, scenes, truth
         self._file = folder / "chips"
-        with Raster(scenes[0].path) as first:
-            first.select(job.bands or first.bands)
-            self.names = first.names
+        self.names, self.pixel_size = reading.names, reading.pixel_size
         self.bands, self.targets = len(self.names), len(truth.targets)
-        sizes = [scene.grid.pixel_size for scene in scenes]
-        if job.resolution and not all(sizes):
-            raise Refusal(
-                f"{scenes[sizes.index(None)].name} has no CRS, and so no pixel size to change; "
-                "assign it a CRS, or leave RESOLUTION empty."
-            )
-        own = next(filter(None, sizes), None)
-        self.pixel_size = (job.resolution, job.resolution) if job.resolution else own
         self.chips: list[Chip] = []
         self.grids: dict[int, Grid] = {}
         self.count = 0
@@ -114,15 +120,17 @@ class Chips:
     def _read_scene(
         self, scene: int, position: Callable[[], int], generator: np.random.Generator
     ) -> Iterator[tuple[float, Floats | None]]:
-        job = self._job
+        reading, enough = self._reading, self.count + self._reading.limit / len(self._scenes)
         with Raster(self._scenes[scene].path) as raster:
-            raster.select(match_bands(raster, self.names, job.bands, self._scenes[0].name))
-            source = at_pixel_size(raster, self.pixel_size, 1e-3 if job.resolution else TOLERANCE)
+            raster.select(match_bands(raster, self.names, reading.chosen, reading.owner))
+            source = at_pixel_size(raster, raster.name, self.pixel_size, reading.tolerance)
             self.grids[scene] = grid = source.grid
             side = 448 if self.bands <= 32 else 192
             cores = list(split(grid.window, side, side))
             rows = generator.permutation(-(-grid.height // side))
             cores.sort(key=lambda core: rows[core.row_off // side])  # whole rows suit striped files
+            if reading.limit < math.inf:  # unless only a few cores are taken
+                cores = [cores[index] for index in generator.permutation(len(cores))]
             with self._truth.on(scene, grid) as labels:
                 for number, core in enumerate(cores, 1):
                     window = overlap(grown(core, CONTEXT), grid.window)
@@ -131,6 +139,8 @@ class Chips:
                         scene, source, core, window, samples, position() // 4
                     )
                     yield number / len(cores), chip
+                    if self.count > enough:
+                        return
 
     def _cut(
         self,
@@ -170,7 +180,7 @@ class Chips:
         self.count += int(own.sum())
         pool = np.empty(own.sum(), POOL)
         pool["chip"], (pool["row"], pool["column"]) = len(self.chips), np.nonzero(own)
-        pool["x"], pool["y"] = chip.ground * tuple(places[:, own].astype(float))
+        pool["x"], pool["y"] = chip.ground @ tuple(places[:, own].astype(float))
         self._pool.add(pool)
         values = np.ascontiguousarray(
             np.concatenate([predictors, labels, places]).transpose(1, 2, 0)
@@ -181,7 +191,7 @@ class Chips:
         return values
 
     def _ground(self, grid: Grid, window: Window) -> Affine:
-        own = grid.transform * Affine.translation(window.col_off, window.row_off)
+        own = grid.transform @ Affine.translation(window.col_off, window.row_off)
         if not grid.crs or all(scene.grid.crs in (grid.crs, None) for scene in self._scenes):
             return own
         world = Grid(1, 1, Affine.identity(), _EQUAL_AREA)

@@ -40,7 +40,9 @@ def value_range(values: Floats) -> Range | None:
 
 
 def bands(pixels: Floats, names: Sequence[str | None], optional: Sequence[bool]) -> list[Band]:
-    return [Band(*fields) for fields in zip(names, map(value_range, pixels.T), optional, strict=True)]
+    return [
+        Band(*fields) for fields in zip(names, map(value_range, pixels.T), optional, strict=True)
+    ]
 
 
 def with_units(targets: Sequence[Target], units: Sequence[str] | None) -> list[Target]:

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from ...models.card import Errors
-from ...models.heads import loss
 from ..correlation.fitting import Pairs
 from ..names import distinct
 from ..rasters.ground import Ground
@@ -73,7 +72,7 @@ def error_correlation(
 def band_importance(
     learners: Sequence[Learner], held: HeldOut, chips: Chips, cells: int
 ) -> dict[str, float]:
-    """The rise of the held-out CRPS in percent, when a band comes from elsewhere (Breiman 2001).
+    """The rise of the held-out loss in percent, when a band comes from elsewhere (Breiman 2001).
 
     Many bands are taken in groups of neighbours.
     """
@@ -83,8 +82,7 @@ def band_importance(
     def losses(learner: Learner) -> list[float]:
         generator, member = np.random.default_rng(learner.index), learner.average
         cells = own[learner.index]
-        labels = (labels_of(cells, chips.bands).T - member.labels.centre) / member.labels.scale
-        truth = torch.from_numpy(labels.T).float().to(learner.device.kind)
+        labels = labels_of(cells, chips.bands).T
         donors = [
             np.rot90(
                 chips.crop(int(p["chip"]), p["row"] - SIDE // 2, p["column"] - SIDE // 2, SIDE), 2
@@ -98,17 +96,14 @@ def band_importance(
                 replace(c, crop=np.where(swapped, d, c.crop))
                 for c, d in zip(cells, donors, strict=True)
             ]
-            with torch.no_grad():
-                raw = predict_cells(learner, changed).to(truth.device).chunk(len(truth), 1)
-                parts = (
-                    loss("crps", h, r, t[None, None])
-                    for h, r, t in zip(member.heads, raw, truth, strict=True)
-                )
-                found.append(sum(float(part.nansum()) for part in parts))
+            raw = predict_cells(learner, changed).to(learner.device.kind)
+            found.append(float(learner.losses(member, raw, labels, 0.5)[0].sum()))
         return found
 
     with side_by_side(len(learners)) as each:
         base, *others = np.sum(each(losses, learners), axis=0)
     names = [name or f"band {number}" for number, name in enumerate(chips.names, 1)]
     titles = [" to ".join(dict.fromkeys(names[i] for i in group[[0, -1]])) for group in groups]
-    return dict(zip(distinct(titles), (100 * (np.array(others) / base - 1)).tolist(), strict=True))
+    return dict(
+        zip(distinct(titles), (100 * (np.array(others) - base) / abs(base)).tolist(), strict=True)
+    )

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import onnx
 import torch
 from msgspec import structs
 
@@ -34,7 +35,7 @@ from .devices import Device
 from .diagnosis import band_importance, error_correlation
 from .fitting import History, fit
 from .folds import LEAST_LABELS, Folds
-from .learner import Learner, Recipe
+from .learner import Learner, recipe_for
 from .validation import SIDE, forecasts, hold_out
 
 _SAMPLE = 20_000
@@ -52,15 +53,6 @@ class Trained:
     """Both per target."""
     importance: dict[str, float]
     checkpoint: Checkpoint
-
-
-def _recipe(job: Train, device: Device) -> Recipe:
-    recipe = Recipe(loss=job.loss)
-    if job.architecture != "lean":
-        recipe = replace(recipe, rate=1e-3)
-    return (
-        replace(recipe, batch=4 * recipe.batch, pixels=1 << 17) if device.kind == "cuda" else recipe
-    )
 
 
 def _members(job: Train, chips: Chips, labels: Floats, targets: Sequence[Target]) -> list[Member]:
@@ -87,12 +79,12 @@ def _members(job: Train, chips: Chips, labels: Floats, targets: Sequence[Target]
         ]
 
 
-def export_member(member: Member, card: Card, chips: Chips) -> Model:
+def export_member(member: torch.nn.Module, chips: Chips) -> onnx.ModelProto:
+    """It is checked on a crop of the training data."""
     example = torch.from_numpy(chips.crop(0, 0, 0, SIDE)[None, :, :-3, : chips.bands])
-    graph = export(
+    return export(
         member.cpu(), (MEANS, VARIANCES, QUANTILES), example.permute(0, 3, 1, 2).contiguous()
     )
-    return Model("the model", structs.replace(card, members=1), graph)
 
 
 def train_ensemble(
@@ -105,7 +97,10 @@ def train_ensemble(
     feedback: Feedback,
 ) -> Trained:
     sample = chips.at_pool(_SAMPLE)
-    fresh, recipe = _members(job, chips, sample[:, chips.bands : -2], targets), _recipe(job, device)
+    fresh, recipe = (
+        _members(job, chips, sample[:, chips.bands : -2], targets),
+        recipe_for(job.architecture, job.loss, device),
+    )
     targets, flexible = list(fresh[0].targets), isinstance(fresh[0].heads[0], heads.Quantile)
     learners = [Learner(m, i, chips, folds, recipe, device) for i, m in enumerate(fresh)]
     settings = job.members, job.seed, targets, recipe, device
@@ -158,5 +153,8 @@ def train_ensemble(
         feedback.info(verdicts[-1])
     cells = int(np.clip(effort / 100, 1, 12))
     importance = band_importance(learners, held, chips, cells) if job.report else {}
-    members = [export_member(learner.average, card, chips) for learner in learners]
+    members = [
+        Model("the model", structs.replace(card, members=1), export_member(learner.average, chips))
+        for learner in learners
+    ]
     return Trained(card, members, history, held_out, verdicts, importance, checkpoint)

@@ -67,7 +67,7 @@ def assign(chips: Chips, members: int, seed: int, name: str) -> Folds:
         filled[folds[block]] += sizes[block]
     for index, chip in enumerate(chips.chips):
         values = chips[index]
-        ground = chip.ground * (values[..., -2].astype(float), values[..., -1].astype(float))
+        ground = chip.ground @ (values[..., -2].astype(float), values[..., -1].astype(float))
         own = _blocks(ground[0], ground[1], origin, pixels * pixel)
         nearest = np.searchsorted(keys, own).clip(max=len(keys) - 1)  # the pool may lack a block
         values[..., -1] = folds[nearest]

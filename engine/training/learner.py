@@ -23,21 +23,27 @@ from .chips import Chips
 from .devices import Device
 from .folds import Folds
 
+_CROP = 64
 _WARM_UP = 30
+_MEMORY = 0.15
+"""The average reaches back over this share of the steps so far."""
+
 _VALIDATION_CROPS = 96
 
 
 @dataclass(frozen=True)
 class Recipe:
-    loss: str = "crps"
-    crop: int = 64
-    batch: int = 8
-    rate: float = 6e-3
-    decay: float = 0.01
-    memory: float = 0.15
-    """The average reaches back over this share of the steps so far."""
-    pixels: int = 8192
+    loss: str
+    rate: float
+    batch: int
+    pixels: int
     """The loss is taken on at most this many of a batch's labels."""
+
+
+def recipe_for(architecture: str, loss: str, device: Device) -> Recipe:
+    """A GPU takes a larger batch in the same time."""
+    rate = 6e-3 if architecture == "lean" else 1e-3
+    return Recipe(loss, rate, 32, 1 << 17) if device.kind == "cuda" else Recipe(loss, rate, 8, 8192)
 
 
 class Learner:
@@ -49,7 +55,7 @@ class Learner:
         self._member = member.to(device.kind).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average: Member = copy.deepcopy(self._member).eval().requires_grad_(False)
         self._optimiser = torch.optim.AdamW(
-            member.parameters(), betas=(0.9, 0.99), weight_decay=recipe.decay, fused=True
+            member.parameters(), betas=(0.9, 0.99), weight_decay=0.01, fused=True
         )
         self._scaler = torch.amp.GradScaler(device.kind, enabled=device.numbers == torch.float16)
         self._teaching = chips.pool[folds.of_pool != self.fold]
@@ -85,13 +91,13 @@ class Learner:
             torch.nn.utils.clip_grad_norm_(self._member.parameters(), 1.0, foreach=True)
             self._scaler.step(self._optimiser)
             self._scaler.update()
-            torch._foreach_lerp_(averaged, own, 1 / (1 + recipe.memory * (self.steps - 1)))
+            torch._foreach_lerp_(averaged, own, 1 / (1 + _MEMORY * (self.steps - 1)))
             losses.append(value.detach())
         return float(torch.stack(losses).mean())
 
     def _batch(self, generator: np.random.Generator) -> Floats:
         """Crops around random labels, each turned and flipped at random."""
-        side, crops = self._recipe.crop, []
+        side, crops = _CROP, []
         for label in self._teaching[
             generator.integers(len(self._teaching), size=self._recipe.batch)
         ]:
@@ -126,16 +132,21 @@ class Learner:
         if len(places) > self._recipe.pixels:
             chooser = generator or np.random.default_rng(0)
             places = chooser.choice(places, self._recipe.pixels, replace=False, shuffle=False)
-        standardised = ((labels[places] - member.labels.centre) / member.labels.scale).T
-        truth = torch.from_numpy(standardised).float().to(self.device.kind)
-        known = ~truth.isnan()
         chosen = torch.from_numpy(places).to(self.device.kind)
         raw = self.raw(member, crops).index_select(0, chosen).float().T.contiguous()[None]
-        shift = generator.random() if generator else 0.5
+        return self.losses(member, raw, labels[places], generator.random() if generator else 0.5)
+
+    def losses(
+        self, member: Member, raw: Tensor, labels: Floats, shift: float
+    ) -> tuple[Tensor, Tensor]:
+        """The same, for outputs as (1, output, label) and labels as (label, target)."""
+        standardised = ((labels - member.labels.centre) / member.labels.scale).T
+        truth = torch.from_numpy(standardised).float().to(raw.device)
         losses = [
             loss(self._recipe.loss, head, own, values.nan_to_num()[None, None], shift)[0, 0]
             for head, own, values in zip(member.heads, raw.chunk(len(truth), 1), truth, strict=True)
         ]
+        known = ~truth.isnan()
         return (torch.stack(losses) * known).sum(1), known.sum(1)
 
     def held_out_cells(self, side: int, limit: int) -> Sequence[tuple[int, int, int]]:
@@ -148,10 +159,12 @@ class Learner:
     @torch.no_grad()
     def validate(self) -> tuple[Floats, Floats]:
         """Per target, the sum of the averaged weights' loss on held-out labels, and their number."""
-        cells = self.held_out_cells(64, _VALIDATION_CROPS)
+        cells = self.held_out_cells(_CROP, _VALIDATION_CROPS)
         sums = [
             self._loss(
-                self.average, np.stack([self._chips.crop(*c, 64) for c in cells[i : i + 8]]), None
+                self.average,
+                np.stack([self._chips.crop(*c, _CROP) for c in cells[i : i + 8]]),
+                None,
             )
             for i in range(0, len(cells), 8)
         ]

@@ -1,0 +1,9 @@
+"""`distill` in Processing."""
+
+from ..jobs.distill import Distill
+from .base import JobAlgorithm
+
+
+class DistillAlgorithm(JobAlgorithm):
+    job = Distill
+    group_id = "tools"

@@ -1,0 +1,23 @@
+"""`run.py [PART…]` prints tables in Markdown. Nothing else should be running."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import platform
+import sys
+import tempfile
+
+from terrasigma.engine.pipeline import cores
+from terrasigma.engine.runtimes.openvino import precisions
+
+PARTS = ("speed", "cluster", "scale", "interfaces", "accuracy", "stations")
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"There is no benchmark {', '.join(unknown)}; there are {', '.join(PARTS)}.")
+    print(f"{platform.machine()}, {cores()} cores, computing in {', '.join(precisions())}")
+    for part in sys.argv[1:] or PARTS:
+        module = importlib.import_module(part)
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            module.main()

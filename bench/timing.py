@@ -1,0 +1,72 @@
+"""Time whole processes, and print what was measured."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+TERRASIGMA = Path(sys.executable).with_name("terrasigma")
+IN_QGIS = ROOT / ".qgis" / "newest" / "run"
+
+# A child's peak memory starts at its parent's, so a small process stands in between.
+_METER = """
+import resource, subprocess, sys
+code = subprocess.run(sys.argv[1:], stdout=sys.stderr).returncode
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
+"""
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float
+    log: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.megabytes:.0f} MB"
+
+
+def timed(command: Sequence[Any], variables: Mapping[str, str] | None = None) -> Timing:
+    """With an empty cache, unless `variables` name one."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "TERRASIGMA_CACHE": cache, **(variables or {})}
+        os.sync()  # or the last step's files would be written during this one
+        start = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-c", _METER, *map(str, command)], env=environment, capture_output=True, text=True
+        )
+        seconds = time.perf_counter() - start
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr}")
+    return Timing(seconds, int(done.stdout) / (1 << 20 if sys.platform == "darwin" else 1 << 10), done.stderr)
+
+
+def command(job: str, **values: Any) -> list[Any]:
+    words: list[Any] = [TERRASIGMA, job]
+    for name, value in values.items():
+        words += ["--" + name.replace("_", "-"), *(value if isinstance(value, list | tuple) else [value])]
+    return words
+
+
+def run(job: str, **values: Any) -> Timing:
+    """Through the command line."""
+    return timed(command(job, **values))
+
+
+def row(*cells: Any) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def table(title: str, *header: str) -> None:
+    print(f"\n{title}\n")
+    row(*header)
+    print("|" + "---|" * len(header))

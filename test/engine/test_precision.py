@@ -1,0 +1,129 @@
+import numpy as np
+import onnx
+import pytest
+from made import close, convolution, deep, logged, raster, read, refused, smooth
+
+from terrasigma.engine import gpu
+from terrasigma.engine.runtimes import choice, cuda, openvino
+from terrasigma.models.sessions import Session
+
+
+@pytest.fixture
+def large_job(monkeypatch):
+    """Small scenes take the path of large ones."""
+    monkeypatch.setattr(choice, "SMALL_JOB", 0)
+    monkeypatch.setattr(choice, "LARGE_JOB", 0)
+
+
+def needs(precision):
+    if precision not in openvino.precisions():
+        pytest.skip(f"this processor does not compute in {precision}")
+
+
+def deviation(model, scene, device="cpu", **options):
+    """From float32, as a share of the standard deviation; and the log."""
+    expected = Session(onnx.load(model), model)({"x": read(scene)[None, None]})
+    log = logged("predict", input=scene, models=model, mean="b.tif", device=device, **options)
+    return np.sqrt(
+        np.mean((read("b.tif") - expected["mean"]) ** 2) / expected["variance"].mean()
+    ), log
+
+
+def kelvin(side=400):
+    return raster("a.tif", 288.4 + 2 * smooth(side, side))
+
+
+def test_a_small_job_pays_for_no_tuning():
+    share, log = deviation(deep("k.onnx", 1, 288, 2), kelvin())
+    assert share < 1e-4
+    assert "ONNX Runtime in float32" in log
+    assert "samples" not in log
+
+
+def test_kelvin_stays_within_five_percent_at_default_precision(large_job):
+    share, log = deviation(deep("k.onnx", 1, 288, 2), kelvin())
+    assert share < 0.05
+    assert "with OpenVINO" in log
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_scaling_runs_in_float32(precision):
+    needs(precision)
+    share, log = deviation(deep("k.onnx", 1, 288, 2, sd=1), kelvin(), precision=precision)
+    assert 1e-4 < share < 0.05
+    assert f"with OpenVINO in {precision}" in log
+
+
+def test_a_model_that_convolves_raw_kelvin_stays_in_float32(large_job):
+    share, log = deviation(
+        convolution("k.onnx", np.full((1, 3, 3), 1 / 9), variance=0.01), kelvin()
+    )
+    assert share < 0.01
+    assert "bfloat16;" not in log
+
+
+def test_a_sharp_model_is_not_given_narrow_numbers(large_job):
+    share, log = deviation(deep("k.onnx", 1, 288, 2, sd=0.002), kelvin())
+    assert share < 0.05
+    assert "OpenVINO in float32;" in log
+
+
+def test_a_tile_beyond_the_calibration_is_not_clipped(large_job):
+    needs("int8")
+    values = smooth(1600, 1600)
+    values[700:730, 700:730] += 40  # where no sample is taken
+    model, scene = deep("m.onnx", sd=1), raster("a.tif", values)
+    _, log = deviation(model, scene, precision="int8", tile_size=256)
+    expected = Session(onnx.load(model), model)({"x": values[None, None]})["mean"][0, 0]
+    assert "in int8" in log
+    np.testing.assert_allclose(
+        read("b.tif")[705:725, 705:725], expected[705:725, 705:725], rtol=0.03
+    )
+
+
+def test_a_second_run_takes_the_first_ones_verdict(large_job, monkeypatch):
+    model, scene = deep("k.onnx", 1, 288, 2, seed=5), kelvin()
+    first = deviation(model, scene)
+    monkeypatch.delattr(choice, "_judge")
+    assert deviation(model, scene) == first
+
+
+@pytest.mark.skipif(gpu.has_gpu(), reason="it needs a machine without a GPU")
+def test_a_gpu_that_does_not_work_is_never_passed_over_silently(monkeypatch):
+    options = {"input": kelvin(8), "models": deep("k.onnx", 1, 288), "mean": "b.tif"}
+    refused("DEVICE is cuda, but no NVIDIA GPU was found", "predict", device="cuda", **options)
+    monkeypatch.setattr(gpu, "has_gpu", lambda: True)
+    # CUDA is listed, but a session that asks for it gets the CPU, as when its libraries are missing.
+    monkeypatch.setattr(cuda.onnxruntime, "get_available_providers", lambda: [cuda.PROVIDER])
+    monkeypatch.setattr(cuda, "obstacle", cuda.obstacle.__wrapped__)
+    refused(
+        "DEVICE is cuda, but its CUDA or cuDNN libraries do not load",
+        "predict",
+        device="cuda",
+        **options,
+    )
+    assert "The GPU is passed over, because its CUDA" in logged("predict", **options)
+
+
+def test_the_gpus_float16_graph_scales_in_float32():
+    graph, fed = onnx.load(deep("k.onnx", 1, 288, 0.5)), {"x": 288.4 + 0.3 * smooth(1, 1, 64, 64)}
+    narrow = cuda.to_float16(graph)
+    types = {tensor.name: tensor.data_type for tensor in narrow.graph.initializer}
+    assert types["b"] == onnx.TensorProto.FLOAT16
+    assert types["centre"] == onnx.TensorProto.FLOAT
+    np.testing.assert_allclose(
+        Session(narrow, "k")(fed)["mean"], Session(graph, "k")(fed)["mean"], atol=0.005, rtol=0
+    )
+
+
+@pytest.mark.skipif(not gpu.has_gpu() or bool(cuda.obstacle()), reason="it needs a working GPU")
+@pytest.mark.parametrize(
+    ("precision", "allowed"), [("float32", 1e-3), ("float16", 0.05), ("auto", 0.05)]
+)
+def test_on_the_gpu(large_job, precision, allowed):
+    share, log = deviation(
+        deep("k.onnx", 1, 288, 2), kelvin(), "cuda", precision=precision, tile_size=128
+    )
+    assert share < allowed
+    assert "on the GPU" in log
+    close(np.isnan(read("b.tif")).sum(), 0)
