@@ -169,3 +169,11 @@ def refused(match, job, **values):
 
 def close(found, expected, tolerance=1e-5):
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
+
+
+def rmse(found, expected):
+    return float(np.sqrt(np.nanmean((found - expected) ** 2)))
+
+
+def card(path):
+    return json.loads({entry.key: entry.value for entry in onnx.load(path).metadata_props}["terrasigma"])

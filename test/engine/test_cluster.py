@@ -1,0 +1,80 @@
+"""Prediction on a Dask cluster that the tests start on loopback."""
+
+import os
+import signal
+from pathlib import Path
+
+import distributed
+import numpy as np
+import pytest
+from made import Log, deep, logged, noise, raster, read, refused
+
+import terrasigma
+from terrasigma.engine.prediction import cluster as clusters
+
+LAYERS = "mean", "variance"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as started:
+        yield started
+
+
+@pytest.fixture
+def job(cluster, monkeypatch):
+    """The options, after a run on this machine alone."""
+    monkeypatch.setattr(clusters, "BLOCK_TILES", 2)
+    values = noise(300, 420)
+    values[:90, :90] = np.nan
+    options = {"input": raster("a.tif", values), "models": [deep(f"{n}.onnx", seed=n) for n in (0, 1)], "tile_size": 64, "overlap": 16}
+    terrasigma.predict(**options, **{role: f"local_{role}.tif" for role in LAYERS})
+    return options | {role: f"{role}.tif" for role in LAYERS} | {"scheduler": cluster.scheduler_address}
+
+
+def check():
+    for role in LAYERS:
+        np.testing.assert_array_equal(read(f"{role}.tif"), read(f"local_{role}.tif"))
+    assert not list(Path().glob(".terrasigma*"))
+
+
+class Midway(Log):
+    def __init__(self, act):
+        super().__init__()
+        self.act = act
+
+    def progress(self, fraction):
+        if fraction > 0.3 and self.act:
+            act, self.act = self.act, None
+            act()
+
+
+def test_a_lost_workers_blocks_are_redone(cluster, job):
+    killer = Midway(lambda: os.kill(cluster.workers[0].pid, signal.SIGKILL))
+    logged("predict", killer, **job)
+    assert killer.act is None
+    check()
+
+
+def test_an_interrupted_job_goes_on_from_its_blocks(job):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        logged("predict", Midway(interrupt), **job)
+    assert not os.path.exists("mean.tif")
+    assert "of 15 blocks are there from an earlier run" in logged("predict", **job)
+    check()
+
+
+def test_a_list_of_layers_runs_on_the_cluster(job):
+    options = {key: job[key] for key in ("models", "tile_size", "overlap", "scheduler")}
+    [mean] = terrasigma.predictlayers(inputs="a.tif", folder="new/maps", **options)["MEANS"]
+    np.testing.assert_array_equal(read(mean), read("local_mean.tif"))
+
+
+def test_a_scheduler_that_has_closed_is_named(job, monkeypatch):
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as closed:
+        address = closed.scheduler_address
+    monkeypatch.setattr(clusters, "_WAIT_SECONDS", 0.3)
+    refused(f"No Dask scheduler answers at {address}", "predict", **job | {"scheduler": address})
