@@ -39,16 +39,17 @@ zip:
 bench: .venv/development .qgis/newest/run
 	$(IN_QGIS) $(PY) bench/run.py $(ONLY)
 
-# Rewrites what is generated: the algorithm reference and the example workflows.
+# Rewrites what is generated: the algorithm reference, the texts to translate and the workflows.
 docs: env .qgis/newest/run
 	$(PY) tools/reference.py docs/algorithms.md
-	$(IN_QGIS) .qgis/newest/run python3 tools/workflows.py resources/workflows
+	$(PY) tools/translations.py resources/i18n/terrasigma_en.ts
+	$(IN_QGIS) QT_HASH_SEED=0 .qgis/newest/run python3 tools/workflows.py resources/workflows
 
 # Needs Xvfb.
 screenshots: env .qgis/newest/run
 	$(IN_QGIS) QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1400x900x24" .qgis/newest/run python3 tools/window.py docs/images
 
-.venv/engine: pyproject.toml $(REQUIREMENTS)
+.venv/engine: $(REQUIREMENTS)
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=…")'
 	$(PYTHON) -m venv .venv
 	$(PIP) $(TORCH) $(addprefix -r ,$(REQUIREMENTS)) py-rattler
@@ -59,7 +60,7 @@ screenshots: env .qgis/newest/run
 .venv/development: .venv/engine tools/requirements.txt
 	$(PIP) -r tools/requirements.txt
 	$(PIP) --no-deps -r tools/oracles.txt
-	$(PIP) --upgrade --target .venv/qgis-tests pytest
+	$(PIP) --no-warn-conflicts --upgrade --target .venv/qgis-tests pytest
 	touch $@
 
 .qgis/newest/run: | .venv/engine

@@ -1,16 +1,17 @@
-"""The plugin as QGIS loads it: a Processing provider, and an offer to set up the engine."""
+"""The plugin as QGIS loads it: a Processing provider, the samples, and an offer to set up."""
 
 from __future__ import annotations
 
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from qgis.core import Qgis, QgsApplication
 from qgis.PyQt.QtCore import QCoreApplication, QObject, QTranslator
 from qgis.PyQt.QtWidgets import QPushButton
 
-from .algorithms import client, environment
+from .algorithms import client, environment, samples
 from .algorithms.provider import Provider
-from .algorithms.text import RESOURCES, tr
+from .algorithms.text import RESOURCES, icon, tr
 from .jobs.errors import Refusal
 
 
@@ -20,6 +21,7 @@ class TerraSigmaPlugin(QObject):
         self._iface = iface
         self._provider: Provider | None = None
         self._offer: Any = None
+        self._menu: Any = None
         self._translator = QTranslator()
         if self._translator.load(f"terrasigma_{QgsApplication.locale()}", str(RESOURCES / "i18n")):
             QCoreApplication.installTranslator(self._translator)
@@ -34,6 +36,9 @@ class TerraSigmaPlugin(QObject):
         self.initProcessing()
         if self._provider is not None:
             self._provider.engineMissing.connect(self._offer_setup)
+        self._menu = self._iface.pluginMenu().addMenu(icon("terrasigma"), "TerraSigma")
+        for title, files in samples.tutorials().items():
+            self._menu.addAction(title, partial(samples.add_to_project, files))
         try:
             environment.interpreter()
         except Refusal:
@@ -41,6 +46,8 @@ class TerraSigmaPlugin(QObject):
 
     def unload(self) -> None:
         self._withdraw_offer()
+        if self._menu is not None:
+            self._iface.pluginMenu().removeAction(self._menu.menuAction())
         client.stop_all()
         registry = QgsApplication.processingRegistry()
         if self._provider is not None and registry is not None:
@@ -66,5 +73,5 @@ class TerraSigmaPlugin(QObject):
         from qgis import processing
 
         self._withdraw_offer()
-        self._dialog = processing.createAlgorithmDialog("terrasigma:setup")
+        self._dialog = cast(Any, processing.createAlgorithmDialog("terrasigma:setup"))
         self._dialog.show()

@@ -6,10 +6,10 @@ import html
 import os
 from typing import Any, ClassVar
 
+from qgis import core
 from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingContext,
-    QgsProcessingException,
     QgsProcessingFeedback,
 )
 from qgis.PyQt.QtGui import QIcon
@@ -92,7 +92,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             provider: Any = self.provider()
             if isinstance(refusal, environment.EngineMissing) and provider is not None:
                 provider.engineMissing.emit()
-            raise QgsProcessingException(str(refusal)) from None
+            raise core.QgsProcessingException(str(refusal)) from None  # type: ignore[attr-defined]
         return results
 
     def resolve(self, name: str, value: Any, feedback: QgsProcessingFeedback) -> Any:

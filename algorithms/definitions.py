@@ -14,10 +14,11 @@ from .text import tr
 
 _SOURCES = Qgis.ProcessingSourceType
 _GEOMETRIES = {"point": _SOURCES.VectorPoint, "polygon": _SOURCES.VectorPolygon}
+_ALWAYS_SET = (kinds.Choice, kinds.Flag, kinds.Number)
 
 
-def _input(spec: Parameter, *named: Any) -> Any:
-    kind, default = spec.kind, spec.default
+def _input(spec: Parameter) -> Any:
+    kind, default, named = spec.kind, spec.default, (spec.name, tr(spec.label))
     if isinstance(kind, kinds.Raster):
         if kind.many:
             return core.QgsProcessingParameterMultipleLayers(*named, layerType=_SOURCES.Raster)
@@ -42,9 +43,9 @@ def _input(spec: Parameter, *named: Any) -> Any:
             usesStaticStrings=True,
         )
     if isinstance(kind, kinds.Number):
-        types = Qgis.ProcessingNumberParameterType
+        numbers = Qgis.ProcessingNumberParameterType
         number = core.QgsProcessingParameterNumber(
-            *named, type=types.Integer if kind.whole else types.Double, defaultValue=default
+            *named, type=numbers.Integer if kind.whole else numbers.Double, defaultValue=default
         )
         for limit, set_limit in ((kind.low, number.setMinimum), (kind.high, number.setMaximum)):
             if math.isfinite(limit):
@@ -58,8 +59,9 @@ def _input(spec: Parameter, *named: Any) -> Any:
     return core.QgsProcessingParameterString(*named, defaultValue=text or None)
 
 
-def _destination(spec: Parameter, *named: Any) -> Any:
-    kind, options = spec.kind, {"createByDefault": spec.required or spec.suggested}
+def _destination(spec: Parameter) -> Any:
+    kind, named = spec.kind, (spec.name, tr(spec.label))
+    options: dict[str, Any] = {"createByDefault": spec.required or spec.suggested}
     if isinstance(kind, kinds.RasterDestination):
         return core.QgsProcessingParameterRasterDestination(*named, **options)
     if isinstance(kind, kinds.VectorDestination):
@@ -70,7 +72,7 @@ def _destination(spec: Parameter, *named: Any) -> Any:
 
 
 def parameter_definition(spec: Parameter) -> Any:
-    definition = (_destination if spec.is_output else _input)(spec, spec.name, tr(spec.label))
+    definition = (_destination if spec.is_output else _input)(spec)
     definition.setHelp(tr(spec.help))
     flags = definition.flags()
     # A choice or a box that has a default is never empty, so it should not read "optional".
@@ -80,9 +82,6 @@ def parameter_definition(spec: Parameter) -> Any:
         flags |= Qgis.ProcessingParameterFlag.Advanced
     definition.setFlags(flags)
     return definition
-
-
-_ALWAYS_SET = (kinds.Choice, kinds.Flag, kinds.Number)
 
 
 def output_definition(product: Product) -> Any:

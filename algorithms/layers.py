@@ -79,7 +79,8 @@ def raster_source(raw: Any, context: QgsProcessingContext) -> Any:
 
 
 def _gdal_source(source: str, layer: Any) -> Source:
-    parts = core.QgsProviderRegistry.instance().decodeUri("gdal", source)
+    registry: Any = core.QgsProviderRegistry.instance()
+    parts = registry.decodeUri("gdal", source)
     name, options = source.partition("|")[0], parts.get("openOptions") or []
     crs, ranges, unused = None, {}, []
     if layer is not None:

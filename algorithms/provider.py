@@ -5,7 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from qgis.core import QgsProcessingException, QgsProcessingModelAlgorithm, QgsProcessingProvider
+from qgis import core
+from qgis.core import QgsProcessingModelAlgorithm, QgsProcessingProvider
 from qgis.PyQt.QtCore import pyqtSignal
 from qgis.PyQt.QtGui import QIcon
 
@@ -79,5 +80,5 @@ def run_in_qgis(kind: type[Job], values: dict[str, Any]) -> Results:
         return dict(
             processing.run(f"terrasigma:{kind.id}", {k.upper(): v for k, v in values.items()})
         )
-    except QgsProcessingException as error:
+    except core.QgsProcessingException as error:  # type: ignore[attr-defined]
         raise Refusal(str(error).strip()) from error

@@ -104,12 +104,12 @@ def present(path: str, context: QgsProcessingContext, feedback: QgsProcessingFee
             _add_overviews(dataset, path, feedback)
         if role is None:
             return
-        colours = _VALUES if role in ("mean", "quantiles") else _UNCERTAINTY
-        style = _FIXED.get(role) or (colours, *_stretch(path))
+        colours: tuple[str, ...] = _VALUES if role in ("mean", "quantiles") else _UNCERTAINTY
+        colours, low, high = _FIXED.get(role) or (colours, *_stretch(path))
     if (
         scene
         and Path(core.QgsProcessingUtils.tempFolder()) in Path(path).parents
         and not details.forceName
     ):
         details.name, details.forceName = f"{details.name} ({Path(scene).stem})", True
-    details.setPostProcessor(_Styler(lambda layer: _paint(layer, *style, units)))
+    details.setPostProcessor(_Styler(lambda layer: _paint(layer, colours, low, high, units)))

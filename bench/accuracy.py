@@ -26,7 +26,11 @@ _POLYGONS = ("tree_cover", "biomass", "canopy")
 def _scores(case: Case, model: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """On the test part; and the layers."""
     layers = terrasigma.predictlayers(
-        inputs=case.scenes, models=model, layers="quantiles", quantile_levels=CRPS_LEVELS, folder=model + "-layers"
+        inputs=case.scenes,
+        models=model,
+        layers="quantiles",
+        quantile_levels=CRPS_LEVELS,
+        folder=model + "-layers",
     )
     layers["QUANTILES"] = [path.replace("_mean.tif", "_quantiles.tif") for path in layers["MEANS"]]
     lists = {key: layers[key] for key in ("MEANS", "VARIANCES", "QUANTILES")}
@@ -49,16 +53,29 @@ def square_errors(mean: str, variance: str, labels: Path, side: int) -> np.ndarr
         whole = [source.read(grid.window)[0] for source in (aligned(truth, grid, ""), spread)]
     rows, columns = grid.height // side, grid.width // side
     observed, variances = (
-        a[: rows * side, : columns * side].reshape(rows, side, columns, side).mean((1, 3), float) for a in whole
+        a[: rows * side, : columns * side].reshape(rows, side, columns, side).mean((1, 3), float)
+        for a in whole
     )
     y, x = np.nonzero(~np.isnan(observed + variances))
     if not len(x):
         return np.empty((3, 0))
-    corners = *grid.transform @ (x * side, y * side), *grid.transform @ ((x + 1) * side, (y + 1) * side)
+    corners = (
+        *grid.transform @ (x * side, y * side),
+        *grid.transform @ ((x + 1) * side, (y + 1) * side),
+    )
     Path("squares.gpkg").unlink(missing_ok=True)
     crs = grid.crs and grid.crs.to_wkt()
-    pyogrio.raw.write("squares.gpkg", shapely.to_wkb(shapely.box(*corners)), [], [], geometry_type="Polygon", crs=crs)
-    terrasigma.zonal(mean=mean, variance=variance, zones="squares.gpkg", per="pixel", output="sums.gpkg")
+    pyogrio.raw.write(
+        "squares.gpkg",
+        shapely.to_wkb(shapely.box(*corners)),
+        [],
+        [],
+        geometry_type="Polygon",
+        crs=crs,
+    )
+    terrasigma.zonal(
+        mean=mean, variance=variance, zones="squares.gpkg", per="pixel", output="sums.gpkg"
+    )
     means, sds = pyogrio.raw.read("sums.gpkg", columns=["mean", "mean_sd"])[3]
     return np.array([means - observed[y, x], sds, np.sqrt(variances[y, x]) / side])
 
@@ -67,7 +84,9 @@ def _polygon_rows(case: Case, layers: dict[str, Any]) -> list[list[Any]]:
     tested, found = {path.name: path for path in case.truth("test")["labels"]}, []
     for side in (10, 40):
         scenes = zip(case.scenes, layers["MEANS"], layers["VARIANCES"], strict=True)
-        parts = [square_errors(m, v, tested[s.name], side) for s, m, v in scenes if s.name in tested]
+        parts = [
+            square_errors(m, v, tested[s.name], side) for s, m, v in scenes if s.name in tested
+        ]
         errors, *sds = np.concatenate(parts, axis=1)
         covered = [f"{(np.abs(errors) <= 1.645 * sd).mean():.0%}" for sd in sds]
         found.append([case.name, f"{side} × {side}", len(errors), *covered])
@@ -78,21 +97,62 @@ def main() -> None:
     if not FOLDER.is_dir():
         print(f"\nThe real cases are not in {FOLDER}; set TERRASIGMA_CASES.")
         return
-    header = "case", "CRPS", "forest", "boosting", "90 % interval covers", "lowest value", "training"
+    header = (
+        "case",
+        "CRPS",
+        "forest",
+        "boosting",
+        "90 % interval covers",
+        "lowest value",
+        "training",
+    )
     table("Accuracy on the test parts", *header)
     crps, polygons = {}, []
     for case in CASES:
         timing = run("train", inputs=case.scenes, **case.truth("train"), model=f"{case.name}.onnx")
         scores, layers = _scores(case, f"{case.name}.onnx")
         crps[case.name], least = scores["crps"], _least(layers["MEANS"] + layers["QUANTILES"])
-        row(case.name, f"{scores['crps']:.4g}", case.forest, case.boosting, f"{scores['coverage_90']:.1%}", f"{least:.3g}", timing)
+        row(
+            case.name,
+            f"{scores['crps']:.4g}",
+            case.forest,
+            case.boosting,
+            f"{scores['coverage_90']:.1%}",
+            f"{least:.3g}",
+            timing,
+        )
         polygons += _polygon_rows(case, layers) if case.name in _POLYGONS else []
-    print(f"\nGeometric mean of CRPS / the forest's: {geometric_mean(crps[c.name] / c.forest for c in CASES):.3f}")
-    table("90 % intervals of squares' means", "case", "pixels", "squares", "cover", "with independent pixels")
+    ratio = geometric_mean(crps[case.name] / case.forest for case in CASES)
+    print(f"\nGeometric mean of CRPS / the forest's: {ratio:.3f}")
+    table(
+        "90 % intervals of squares' means",
+        "case",
+        "pixels",
+        "squares",
+        "cover",
+        "with independent pixels",
+    )
     for cells in polygons:
         row(*cells)
-    table(f"Distilled for {_DISTILL_MINUTES} minute", "case", "CRPS", "against the ensemble's", "90 % interval covers")
+    table(
+        f"Distilled for {_DISTILL_MINUTES} minute",
+        "case",
+        "CRPS",
+        "against the ensemble's",
+        "90 % interval covers",
+    )
     for case in CASES:
-        run("distill", models=f"{case.name}.onnx", inputs=case.scenes, minutes=_DISTILL_MINUTES, model=f"{case.name}-small.onnx")
+        run(
+            "distill",
+            models=f"{case.name}.onnx",
+            inputs=case.scenes,
+            minutes=_DISTILL_MINUTES,
+            model=f"{case.name}-small.onnx",
+        )
         scores, _ = _scores(case, f"{case.name}-small.onnx")
-        row(case.name, f"{scores['crps']:.4g}", f"{scores['crps'] / crps[case.name] - 1:+.1%}", f"{scores['coverage_90']:.1%}")
+        row(
+            case.name,
+            f"{scores['crps']:.4g}",
+            f"{scores['crps'] / crps[case.name] - 1:+.1%}",
+            f"{scores['coverage_90']:.1%}",
+        )

@@ -42,18 +42,26 @@ def timed(command: Sequence[Any], variables: Mapping[str, str] | None = None) ->
         os.sync()  # or the last step's files would be written during this one
         start = time.perf_counter()
         done = subprocess.run(
-            [sys.executable, "-c", _METER, *map(str, command)], env=environment, capture_output=True, text=True
+            [sys.executable, "-c", _METER, *map(str, command)],
+            env=environment,
+            capture_output=True,
+            text=True,
         )
         seconds = time.perf_counter() - start
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr}")
-    return Timing(seconds, int(done.stdout) / (1 << 20 if sys.platform == "darwin" else 1 << 10), done.stderr)
+    return Timing(
+        seconds, int(done.stdout) / (1 << 20 if sys.platform == "darwin" else 1 << 10), done.stderr
+    )
 
 
 def command(job: str, **values: Any) -> list[Any]:
     words: list[Any] = [TERRASIGMA, job]
     for name, value in values.items():
-        words += ["--" + name.replace("_", "-"), *(value if isinstance(value, list | tuple) else [value])]
+        words += [
+            "--" + name.replace("_", "-"),
+            *(value if isinstance(value, list | tuple) else [value]),
+        ]
     return words
 
 

@@ -18,7 +18,8 @@ _CHUNK = 2048
 
 def _standardise(pixels: Floats, centre: list[float], scale: list[float]) -> Floats:
     """A missing band counts as average."""
-    values = (pixels - np.float32(centre)[:, None]) / np.float32(scale)[:, None]
+    centres, scales = np.array([centre, scale], np.float32)[..., None]
+    values: Floats = (pixels - centres) / scales
     np.copyto(values, 0, where=np.isnan(values))
     return values
 

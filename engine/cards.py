@@ -109,11 +109,11 @@ def describe(card: Card) -> list[Table]:
 
 def describe_stations(card: StationCard) -> list[Table]:
     columns = card.columns
-    forecast = columns.members or [columns.mean, columns.sd or columns.variance]
+    forecast = columns.members or filter(None, (columns.mean, columns.sd, columns.variance))
     blend = (f"{weight:.0%} {METHOD_NAMES.get(name, name)}" for name, weight in card.blend.items())
     facts = {
         "Observation": f"{columns.observation} {card.target.units or ''}".strip(),
-        "Forecast": ", ".join(map(str, forecast)),
+        "Forecast": ", ".join(forecast),
         "Date": columns.date,
         "Station": columns.station and f"{columns.station} ({len(card.stations):,} known)",
         "Lead time": columns.lead,

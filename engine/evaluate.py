@@ -56,9 +56,9 @@ def _score_scene(
             return window, samples, samples and maps.read(window)
 
         for window, samples, layers in pipeline.map(read, split(grid.window, width, BLOCK)):
-            for target, evaluation in enumerate(evaluations if samples else ()):
+            for index, evaluation in enumerate(evaluations if samples else ()):
                 evaluation.add(
-                    number, window, maps, maps.planes(layers[0], layers[1], target), samples
+                    number, window, maps, maps.planes(layers[0], layers[1], index), samples
                 )
             feedback.progress(window.row_off / grid.height)
 
@@ -91,8 +91,9 @@ def run(job: Evaluate, feedback: Feedback) -> Results:
                 )
         truth.summarise(feedback)
         if not all(evaluation.sample.count for evaluation in evaluations):
+            which = "all the maps have" if job.baselines else "the map has"
             raise Refusal(
-                f"{truth.name} labels no pixel where {'all the maps have' if job.baselines else 'the map has'} "
+                f"{truth.name} labels no pixel where {which} "
                 "a value; check that they overlap, and their CRS."
             )
         if unmapped := sum(evaluation.unmapped for evaluation in evaluations):

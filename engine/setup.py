@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import platform
 import sys
+from collections.abc import Callable
 
 from ..jobs.job import Results
 from ..jobs.setup import Setup
@@ -32,7 +33,7 @@ def run(job: Setup, feedback: Feedback) -> Results:
     optional = [name for name in ("openvino", "torch") if importlib.util.find_spec(name)]
     lines += [f"{n} {importlib.import_module(n).__version__}" for n in (*_PACKAGES, *optional)]
     lines.append(f"CPU: {cores()} cores; {', '.join(openvino.precisions() or ['float32'])}")
-    obstacles = {"Prediction": cuda.obstacle}
+    obstacles: dict[str, Callable[[], str | None]] = {"Prediction": cuda.obstacle}
     if "torch" in optional:
         from .training import devices
 

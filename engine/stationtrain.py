@@ -88,9 +88,8 @@ def run(job: StationTrain, feedback: Feedback) -> Results:
         from .stations.selection import select
         from .training.description import value_range
 
-        feedback.info(
-            f"Fitting {', '.join(methods)} on: {', '.join(dict.fromkeys(n for n, v in zip(names, x, strict=True) if np.nan_to_num(v).any()))}."
-        )
+        known = (name for name, values in zip(names, x, strict=True) if np.nan_to_num(values).any())
+        feedback.info(f"Fitting {', '.join(methods)} on: {', '.join(dict.fromkeys(known))}.")
         x = np.ascontiguousarray(x[:, used].T)
         selected = select(
             methods,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -14,12 +15,12 @@ _RUN = 256
 """So many pixels' knots stay in the fastest cache."""
 
 _STEP, _FIRST = np.float32(STEP), np.float32(SCORES[0])
-_ZERO, _HALF, _ONE, _TINY = np.float32([0, 0.5, 1, 1e-30])
-_D1, _D2, _D3, _D4, _D5, _D6 = np.float32(
-    [0.0498673470, 0.0211410061, 0.0032776263, 0.0000380036, 0.0000488906, 0.0000053830]
+_ZERO, _HALF, _ONE, _TINY = np.array([0, 0.5, 1, 1e-30], np.float32)
+_D1, _D2, _D3, _D4, _D5, _D6 = np.array(
+    [0.0498673470, 0.0211410061, 0.0032776263, 0.0000380036, 0.0000488906, 0.0000053830], np.float32
 )
 # Reordering is allowed, which lets the loops over pixels be vectorised; dropping NaN is not.
-_compiled: Any = numba.njit(
+_compiled: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
     cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
 )
 
@@ -52,8 +53,16 @@ def solve(knots: Any, levels: Any, lowest: Any, highest: Any) -> Any:
     found = np.empty_like(lowest)
     own = np.zeros((members, KNOTS, _RUN), np.float32)
     slopes = np.zeros((members, KNOTS, _RUN), np.float32)
-    left, width, middle = np.zeros(_RUN, np.float32), np.zeros(_RUN, np.float32), np.zeros(_RUN, np.float32)
-    under, over, shares = np.zeros(_RUN, np.float32), np.zeros(_RUN, np.float32), np.zeros(_RUN, np.float32)
+    left, width, middle = (
+        np.zeros(_RUN, np.float32),
+        np.zeros(_RUN, np.float32),
+        np.zeros(_RUN, np.float32),
+    )
+    under, over, shares = (
+        np.zeros(_RUN, np.float32),
+        np.zeros(_RUN, np.float32),
+        np.zeros(_RUN, np.float32),
+    )
     for start in range(0, pixels, _RUN):
         count = min(_RUN, pixels - start)
         for member in range(members):
@@ -63,7 +72,9 @@ def solve(knots: Any, levels: Any, lowest: Any, highest: Any) -> Any:
                     target[p] = source[p]
             for k in range(KNOTS - 1):
                 for p in range(_RUN):
-                    slopes[member, k, p] = _ONE / max(own[member, k + 1, p] - own[member, k, p], _TINY)
+                    slopes[member, k, p] = _ONE / max(
+                        own[member, k + 1, p] - own[member, k, p], _TINY
+                    )
         for index in range(len(levels)):
             wanted = np.float32(levels[index] * members)
             for p in range(count):

@@ -58,7 +58,8 @@ class Mixture:
         ramps = (values - self.knots[:, :-1]) / np.maximum(np.diff(self.knots, axis=1), _TINY)
         np.minimum(ramps[:, :-1], 1, out=ramps[:, :-1])
         np.maximum(ramps[:, 1:], 0, out=ramps[:, 1:])
-        return ramps.sum(axis=1) * STEP + float(SCORES[0])
+        scores: Floats = ramps.sum(axis=1) * STEP + float(SCORES[0])
+        return scores
 
     def below(self, values: Floats | float) -> Floats:
         """P(q(Z) < value): the distribution function before the clip."""
@@ -91,7 +92,8 @@ class Mixture:
         order = np.argsort(scores)
         for lower, higher in pairwise(order):  # which rounding could have swapped
             np.maximum(found[lower], found[higher], out=found[higher])
-        return found if self.low is None and self.high is None else found.clip(self.low, self.high)
+        bounds: Any = self.low, self.high
+        return found if bounds == (None, None) else found.clip(*bounds)
 
     def pit(self, observed: Floats, generator: np.random.Generator) -> Floats:
         """P(Y ≤ observed), drawn at random within a mass: uniform for a calibrated forecast."""

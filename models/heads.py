@@ -153,7 +153,8 @@ class Knots(Head):
         levels = torch.special.ndtr(_tensor(z))[:, None].to(raw.device)
         errors = labels - self._clip(_tensor(interpolation(z)).to(raw.device) @ self.knots(raw))
         pinball = levels * errors + torch.relu(-errors)
-        return _tensor(2 * mass[None] / mass.sum()).to(raw.device) @ pinball
+        scores: Tensor = _tensor(2 * mass[None] / mass.sum()).to(raw.device) @ pinball
+        return scores
 
     def likelihood(self, raw: Tensor, labels: Tensor) -> Tensor:
         """The density is φ(z) / q′(z) at the label's score z; a label on a bound has a mass."""

@@ -131,7 +131,7 @@ class Quantiser:
         scaled = rows / steps[:, None]
         rounded = np.rint(scaled)
         shift = numpy_helper.to_array(self._weights[bias[0]]) if bias else np.zeros_like(steps)
-        means = np.float32([mean for name in self._sources(fed) for mean in seen[name].means])
+        means = np.array([m for name in self._sources(fed) for m in seen[name].means], np.float32)
         if means.size == values.shape[1]:  # which is not so for grouped or sliced channels
             shift = shift + steps * ((scaled - rounded) @ means.repeat(rows.shape[1] // means.size))
         return rounded.astype(np.int8).reshape(values.shape), steps, shift
@@ -146,7 +146,7 @@ class Quantiser:
         graph.input.extend(core.graph.input)
         graph.output.extend(core.graph.output)
 
-        def add(operator: str, name: str, inputs: Sequence[Any], **attributes: int) -> None:
+        def add(operator: str, name: str, inputs: Sequence[Any], **attributes: Any) -> None:
             names = [x if isinstance(x, str) else f"{name}/{i}" for i, x in enumerate(inputs)]
             graph.initializer.extend(
                 numpy_helper.from_array(np.asarray(x), own)

@@ -27,8 +27,10 @@ class Mimic(Quantile):
     def _each(self, raw: Tensor) -> list[Tensor]:
         return super()._each(raw[:, :KNOTS])
 
-    def share(self, raw: Tensor) -> Tensor:
-        return torch.sigmoid(raw[:, KNOTS:] - 2)
+
+def share(raw: Tensor) -> Tensor:
+    """The variance's epistemic share, from one target's raw outputs."""
+    return torch.sigmoid(raw[:, KNOTS:] - 2)
 
 
 class StandIns(torch.nn.Module):
@@ -44,14 +46,9 @@ class StandIns(torch.nn.Module):
         means, totals, knots = student.describe(raw)
         if self._lone:
             return means, totals[:, : max(1, count)], knots
-        parts = zip(
-            student.heads, raw.split_with_sizes([Mimic.size] * len(student.heads), 1), strict=True
-        )
+        parts = raw.split_with_sizes([Mimic.size] * len(student.heads), 1)
         # Without a variance, all the spread that there is lies between the members.
-        shares = [
-            head.share(own) if i < count else own[:, :1] * 0 + 1
-            for i, (head, own) in enumerate(parts)
-        ]  # type: ignore[operator]
+        shares = [share(own) if i < count else own[:, :1] * 0 + 1 for i, own in enumerate(parts)]
         epistemic = totals * torch.cat(shares, 1)
         aleatoric, apart = (totals - epistemic)[:, : max(1, count)], epistemic.sqrt()
         return tuple(

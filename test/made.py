@@ -176,4 +176,6 @@ def rmse(found, expected):
 
 
 def card(path):
-    return json.loads({entry.key: entry.value for entry in onnx.load(path).metadata_props}["terrasigma"])
+    return json.loads(
+        {entry.key: entry.value for entry in onnx.load(path).metadata_props}["terrasigma"]
+    )

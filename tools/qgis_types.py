@@ -1,4 +1,4 @@
-"""Link QGIS's and PyQt's type stubs into a folder, for MYPYPATH. Run it with QGIS's Python."""
+"""Link QGIS's type stubs into a folder, for MYPYPATH. Run it with QGIS's Python."""
 
 import importlib.util
 import sys

@@ -35,7 +35,7 @@ class FeatureLabels:
 
     @contextmanager
     def on(self, scene: int, grid: Grid) -> Iterator[SceneLabels]:
-        shapes = np.where(self._usable, in_pixels(self._features, grid), None)
+        shapes: Geometries = np.where(self._usable, in_pixels(self._features, grid), None)
         is_plot = shapely.get_dimensions(shapes) == 2
         shapes[is_plot] = shapely.make_valid(shapes[is_plot])
         tree = shapely.STRtree(shapes)

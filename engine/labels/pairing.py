@@ -56,7 +56,7 @@ def _outlines(rasters: Sequence[Located]) -> Geometries:
             x, y = transform_points(grid.crs, CRS.from_epsg(4326), x, y)
             if not np.isfinite(x).all():  # such as a whole disc, whose corners are in space
                 x, y = np.array([-180, 180, 180, -180]), np.array([-90, -90, 90, 90])
-            elif not grid.crs.is_geographic:
+            elif grid.crs and not grid.crs.is_geographic:
                 x = np.unwrap(x, period=360)
             shifts += [-360] * bool(x.max() > 180) + [360] * bool(x.min() < -180)
         parts = [shapely.make_valid(shapely.Polygon(np.c_[x + shift, y])) for shift in shifts]

@@ -14,7 +14,7 @@ _FAR = 30
 def check_units(scene: Scene, pixels: Floats) -> None:
     """Refuse `pixels`, as (band, pixel), that look as if they were in other units."""
     for model, channels in zip(scene.ensemble.models, scene.channels, strict=True):
-        outside, known, far = [], 0, False
+        outside, known, far = list[str](), 0, False
         for band, channel in zip(model.card.bands, channels, strict=True):
             values = pixels[channel][~np.isnan(pixels[channel])]
             if band.range is None or not values.size:

@@ -37,8 +37,7 @@ class Scene:
         if not np.isnan(values.min()):
             return np.ones(values.shape[1:], bool)
         missing = np.isnan(values)
-        valid: Mask = ~(missing[self._required].any(axis=0) | missing.all(axis=0))
-        return valid
+        return np.asarray(~(missing[self._required].any(axis=0) | missing.all(axis=0)))
 
     def feed(self, values: Floats, window: Window, tile: Window) -> Floats:
         """The network's input for a `tile`, from the `values` of the `window` that the scene has.

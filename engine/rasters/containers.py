@@ -27,7 +27,8 @@ def open_dataset(path: str) -> Any:
         if not is_gdal_name and not os.path.exists(path):
             raise Refusal(f"{path} does not exist; check the name and the folder.") from error
         raise Refusal(
-            f"{path} cannot be opened as a raster ({error}); check that it is complete, or save it as a GeoTIFF."
+            f"{path} cannot be opened as a raster ({error}); check that it is complete, "
+            "or save it as a GeoTIFF."
         ) from error
 
 

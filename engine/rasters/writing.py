@@ -75,7 +75,7 @@ class RasterWriter:
         """Write an array of (band, row, column)."""
         for part in split(window, BLOCK, BLOCK):
             left, top = part.col_off // BLOCK * BLOCK, part.row_off // BLOCK * BLOCK
-            block = overlap(Window(left, top, BLOCK, BLOCK), self._grid.window)
+            block: Window = overlap(Window(left, top, BLOCK, BLOCK), self._grid.window)
             if block in self._unfinished:
                 array, lacking = self._unfinished.pop(block)
             else:

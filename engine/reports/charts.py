@@ -12,6 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from ..arrays import Floats
 from .page import Picture
@@ -21,9 +22,7 @@ _STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(
-        color=[TEAL, "#de7a22", "#440154", "#7ad151", "#b2182b"]
-    ),
+    "axes.prop_cycle": cycler(color=[TEAL, "#de7a22", "#440154", "#7ad151", "#b2182b"]),
     "legend.frameon": False,
     "text.parse_math": False,  # a dollar sign in a layer's name is no formula
     "axes.formatter.useoffset": False,

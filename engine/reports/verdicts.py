@@ -24,4 +24,5 @@ def verdict(subject: str, scores: Mapping[str, Any], units: str | None) -> str:
     judged = (
         "are too narrow" if covered < 0.85 else "are on the safe side" if covered > 0.95 else "hold"
     )
-    return f"{text}. Its error bars {judged}: {100 * covered:.0f} % of the labels lie in the 90 % interval."
+    share = f"{100 * covered:.0f} % of the labels lie in the 90 % interval"
+    return f"{text}. Its error bars {judged}: {share}."

@@ -88,7 +88,7 @@ def compile_stages(
 ) -> Run:
     """For inputs of exactly this shape, on `threads` shared among `workers`."""
     known, compiled = {PREDICTORS: graphs.floats(PREDICTORS, shape)}, []
-    settings = {
+    settings: dict[str, Any] = {
         "NUM_STREAMS": workers,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,  # other programs are running too

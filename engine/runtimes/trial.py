@@ -59,18 +59,15 @@ class Trial:
     def _result(self, run: Run) -> tuple[Floats, Floats]:
         """The ensemble's means and standard deviations at the valid pixels, as (target, pixel)."""
         results, zoom = run(self._fed(self.tile)), self._network.footprint.zoom
-        means, variances = (
-            np.array(
-                np.split(results[name][0, :, ::zoom, ::zoom][:, self._valid], self._members), float
-            )
-            if name in results
-            else None
-            for name in (MEANS, VARIANCES)
-        )
+
+        def members(name: str) -> Floats:
+            values = results[name][0, :, ::zoom, ::zoom][:, self._valid]
+            return np.array(np.split(values, self._members), float)
+
+        variances = members(VARIANCES) if VARIANCES in results else None
         with np.errstate(invalid="ignore"):
-            layers = merge_moments(
-                means, variances, ["mean"] if variances is None else ["mean", "sd"]
-            )  # type: ignore[arg-type]
+            roles = ["mean"] if variances is None else ["mean", "sd"]
+            layers = merge_moments(members(MEANS), variances, roles)
         return layers["mean"], layers.get("sd", layers["mean"][:0])
 
     @cached_property

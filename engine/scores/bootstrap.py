@@ -40,7 +40,7 @@ class Blocks:
         """The first map's RMSE, MAE and CRPS less those of another, each with a 95 % interval."""
         keys, sums = np.concatenate(self._keys), np.concatenate(self._sums)
         while keys[:, 1:].any() and len(np.unique(keys // (1, 2, 2), axis=0)) >= _BLOCKS:
-            keys = keys // (1, 2, 2)
+            keys[:, 1:] //= 2
         blocks = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
         sums = np.array([np.bincount(blocks, column) for column in sums.T]).T
         count = len(sums)

@@ -118,10 +118,12 @@ class SceneMaps:
                 )
             raster.select(raster.bands[:targets])
         self._baselines = [aligned(raster, self.mean.grid, raster.name) for raster in baselines]
+        self.levels: list[dict[float, int]]
+        self.thresholds: list[dict[float, int]]
         self.levels, self.thresholds = (
             _bands(self._others[role], role, given, targets)
             if role in self._others
-            else [{}] * targets
+            else [dict[float, int]()] * targets
             for role, given in (("quantiles", job.quantile_levels), ("exceedance", job.thresholds))
         )
         self.bands = sum(source.count for source in (self.mean, *self._others.values(), *baselines))

@@ -99,7 +99,8 @@ def _comparison(own: Scores, other: Scores) -> str:
         return (
             f"These labels cannot tell whether {own['map']} or {other['map']} has the lower RMSE."
         )
-    return f"{own['map']} has a {'lower' if high < 0 else 'higher'} RMSE than {other['map']}, beyond chance."
+    side = "lower" if high < 0 else "higher"
+    return f"{own['map']} has a {side} RMSE than {other['map']}, beyond chance."
 
 
 def write_report(

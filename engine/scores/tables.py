@@ -83,7 +83,10 @@ def score_tables(target: str, scores: Sequence[Scores]) -> list[Table]:
         if "differences" in each
     ]
     if rows:
-        note = f"Below zero, {names[0]} is better. In brackets: a 95 % interval, by drawing blocks of ground."
+        note = (
+            f"Below zero, {names[0]} is better. "
+            "In brackets: a 95 % interval, by drawing blocks of ground."
+        )
         tables.append(
             Table(f"{names[0]} less each other product", ["", "RMSE", "MAE", "CRPS"], rows, [note])
         )

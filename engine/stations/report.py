@@ -62,7 +62,8 @@ def _pictures(
 
 
 def _verdict(subject: str, own: Any, raw: Any, units: str | None) -> str:
-    return f"{verdict(subject, own, units)} Its CRPS is {number(own['crps'])}; the raw ensemble's is {number(raw['crps'])}."
+    crps = f"Its CRPS is {number(own['crps'])}; the raw ensemble's is {number(raw['crps'])}."
+    return f"{verdict(subject, own, units)} {crps}"
 
 
 def write_training_report(

@@ -85,7 +85,9 @@ def _split(data: Data, periods: Integers, period: int) -> _Split:
     training = data[taught if taught.any() else periods != period]
     rows = generator.permutation(np.flatnonzero(periods == period))[:_HELD_OUT_ROWS]
     held_out = data[rows]
-    held_out.x[:, STATION] *= torch.isin(held_out.x[:, STATION], training.x[:, STATION].unique())
+    held_out.x[:, STATION] *= torch.isin(
+        held_out.x[:, STATION], torch.unique(training.x[:, STATION])
+    )
     return _Split(training, held_out, rows)
 
 

@@ -135,8 +135,9 @@ class Chips:
                 for number, core in enumerate(cores, 1):
                     window = overlap(grown(core, CONTEXT), grid.window)
                     samples = labels(window)
-                    chip = samples and self._cut(
-                        scene, source, core, window, samples, position() // 4
+                    offset = position() // 4
+                    chip = (
+                        self._cut(scene, source, core, window, samples, offset) if samples else None
                     )
                     yield number / len(cores), chip
                     if self.count > enough:
@@ -159,7 +160,7 @@ class Chips:
             return None
         left, top = core.col_off + int(columns.min()), core.row_off + int(rows.min())
         box = Window(left, top, int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1)
-        kept = overlap(grown(box, CONTEXT), window)
+        kept: Window = overlap(grown(box, CONTEXT), window)
         predictors, labels = source.read(kept), labels[within(kept, window)]
         places = places[within(kept, window)]
         places -= np.reshape(

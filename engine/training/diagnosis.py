@@ -90,7 +90,7 @@ def band_importance(
             for p in generator.choice(chips.pool, len(cells))
         ]
         found = []
-        for group in ([], *groups):
+        for group in (groups[0][:0], *groups):
             swapped = np.isin(np.arange(donors[0].shape[2]), group)
             changed = [
                 replace(c, crop=np.where(swapped, d, c.crop))

@@ -11,6 +11,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from .learner import Learner
 _GAIN = 0.003
 """The least that counts as better, as a share of the loss."""
 _PACES = (1, 0.3)
+_PATIENCE = 150
+"""In steps."""
 _LOG_SECONDS = 10
 
 
@@ -47,12 +50,8 @@ class History:
         self.pooled.append(loss)
         if loss < self.mark - _GAIN * (1 if is_log else abs(loss)):
             self.mark, self.marked_at = loss, steps
-        elif steps - self.marked_at >= self.patience:
+        elif steps - self.marked_at >= _PATIENCE:
             self.stalls, self.marked_at = self.stalls + 1, steps
-
-    @property
-    def patience(self) -> int:
-        return 150
 
 
 def fit(
@@ -67,8 +66,8 @@ def fit(
     history, best = History(), []
     if saved := checkpoint.load():
         history, best = History(**saved["history"]), saved["best"]
-        for learner, state in zip(learners, saved["learners"], strict=True):
-            learner.restore(state)
+        for learner, own in zip(learners, saved["learners"], strict=True):
+            learner.restore(own)
         feedback.info(f"Going on from step {history.steps[-1]} of an interrupted training.")
     start = logged = time.monotonic()
     reserve = shown = 0.0
@@ -80,6 +79,9 @@ def fit(
         total, count = learner.validate()
         seconds.append(time.monotonic() - began)
         return training, float(total.sum()), float(count.sum())
+
+    def state() -> dict[str, Any]:
+        return {"history": vars(history), "best": best, "learners": [x.state() for x in learners]}
 
     with side_by_side(len(learners)) as each:
         while history.stalls < len(_PACES) and (not best or time.monotonic() < deadline - reserve):
@@ -95,15 +97,9 @@ def fit(
             history.validation.append((totals / np.maximum(counts, 1)).tolist())
             if history.best == len(history.steps) - 1:
                 best = [copy.deepcopy(learner.average.state_dict()) for learner in learners]
-            checkpoint.save(
-                lambda best=best: {
-                    "history": vars(history),
-                    "best": best,
-                    "learners": [learner.state() for learner in learners],
-                }
-            )
+            checkpoint.save(state)
             now, steps = time.monotonic(), history.steps[-1]
-            left = (len(_PACES) - history.stalls) * history.patience - (steps - history.marked_at)
+            left = (len(_PACES) - history.stalls) * _PATIENCE - (steps - history.marked_at)
             shown = max(
                 shown,
                 (now - start) / max(deadline - start, 1e-9),

@@ -58,22 +58,21 @@ class Learner:
             member.parameters(), betas=(0.9, 0.99), weight_decay=0.01, fused=True
         )
         self._scaler = torch.amp.GradScaler(device.kind, enabled=device.numbers == torch.float16)
+        self._parts: list[Any] = [self._member, self.average, self._optimiser, self._scaler]
         self._teaching = chips.pool[folds.of_pool != self.fold]
         self._held_out = chips.pool[folds.of_pool == self.fold]
 
     def state(self) -> dict[str, Any]:
-        parts = self._member, self.average, self._optimiser, self._scaler
-        return {"steps": self.steps, "parts": [part.state_dict() for part in parts]}
+        return {"steps": self.steps, "parts": [part.state_dict() for part in self._parts]}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.steps = state["steps"]
-        parts = self._member, self.average, self._optimiser, self._scaler
-        for part, saved in zip(parts, state["parts"], strict=True):
+        for part, saved in zip(self._parts, state["parts"], strict=True):
             part.load_state_dict(saved)
 
     def learn(self, steps: int, pace: float, seed: int, deadline: float) -> float:
         """Take steps at `pace` times the recipe's rate, and return their average loss."""
-        recipe, losses = self._recipe, []
+        recipe, losses = self._recipe, list[Tensor]()
         generator = np.random.default_rng([seed, self.index, self.steps])
         own, averaged = (
             [t for t in model.network.state_dict().values() if t.is_floating_point()]

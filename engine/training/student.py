@@ -60,7 +60,7 @@ class _Pupil(Learner):
                         < -_BEYOND
                     )
                     errors = errors * ~beyond
-            apart = (variance * head.share(own)[0, 0] + 1e-8).sqrt() - sd * wanted[SHARE].sqrt()  # type: ignore[operator]
+            apart = (variance * student.share(own)[0, 0] + 1e-8).sqrt() - sd * wanted[SHARE].sqrt()
             misses = mean - (wanted[MEAN] - centre) / scale, variance.sqrt() - sd, apart
             total = sum(miss.abs() for miss in misses) + errors.abs().mean(0)
             found.append(total / (sd + sd.mean() + _LEAST_SD))
@@ -75,7 +75,7 @@ def _deviation(learner: Learner, chips: Chips, cells: int) -> list[Scores]:
     found: list[Scores] = []
     for index, wanted in enumerate(np.split(held.labels[0].astype(float), len(means))):
         raw = held.raw[0].chunk(len(means), 1)[index]
-        share = learner.average.heads[index].share(raw)[0, 0].numpy()  # type: ignore[operator]
+        share = student.share(raw)[0, 0].numpy()
         size = math.sqrt(np.square(wanted[SD]).mean()) or float(wanted[MEAN].std()) or 1.0
         misses = {"mean": means[index] - wanted[MEAN]}
         for name, own, other in (

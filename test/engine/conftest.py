@@ -17,5 +17,3 @@ def steps(monkeypatch):
         monkeypatch.setattr(fitting.History, "note", limited)
 
     return limit
-
-

@@ -17,7 +17,9 @@ LAYERS = "mean", "variance"
 
 @pytest.fixture(scope="module")
 def cluster():
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as started:
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as started:
         yield started
 
 
@@ -27,9 +29,18 @@ def job(cluster, monkeypatch):
     monkeypatch.setattr(clusters, "BLOCK_TILES", 2)
     values = noise(300, 420)
     values[:90, :90] = np.nan
-    options = {"input": raster("a.tif", values), "models": [deep(f"{n}.onnx", seed=n) for n in (0, 1)], "tile_size": 64, "overlap": 16}
+    options = {
+        "input": raster("a.tif", values),
+        "models": [deep(f"{n}.onnx", seed=n) for n in (0, 1)],
+        "tile_size": 64,
+        "overlap": 16,
+    }
     terrasigma.predict(**options, **{role: f"local_{role}.tif" for role in LAYERS})
-    return options | {role: f"{role}.tif" for role in LAYERS} | {"scheduler": cluster.scheduler_address}
+    return (
+        options
+        | {role: f"{role}.tif" for role in LAYERS}
+        | {"scheduler": cluster.scheduler_address}
+    )
 
 
 def check():

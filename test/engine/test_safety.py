@@ -95,9 +95,17 @@ def test_an_old_outputs_sidecars_go_with_it():
 
 def test_the_command_line_prints_results_or_one_message():
     raster("a.tif", noise(2, 3, 3)), identity()
-    command = (
-        COMMAND + ["predict", "--input", "a.tif", "--models", "identity.onnx", "identity.onnx", "--mean", "b.tif"]
-    )
+    command = [
+        *COMMAND,
+        "predict",
+        "--input",
+        "a.tif",
+        "--models",
+        "identity.onnx",
+        "identity.onnx",
+        "--mean",
+        "b.tif",
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert (
@@ -116,7 +124,7 @@ def test_a_terminal_shows_the_time_left():
     termios.tcsetwinsize(theirs, (24, 80))
     raster("a.tif", noise(3, 3)), identity()
     subprocess.run(
-        COMMAND + ["predict", "--input", "a.tif", "--models", "identity.onnx", "--mean", "b.tif"],
+        [*COMMAND, "predict", "--input", "a.tif", "--models", "identity.onnx", "--mean", "b.tif"],
         stderr=theirs,
         check=True,
     )

@@ -35,7 +35,9 @@ def test_mixed_resolutions_and_crss_come_onto_the_finest_grid():
     assert names() == ("coarse", "red", "north")
     close(stacked[0, 7, 1:-1], np.arange(1, 39))
     close(stacked[1], 2 * fine + 5)
-    _, expected = transform(UTM["crs"], "EPSG:4326", *UTM["transform"] @ (np.full(40, 9.5), np.arange(40) + 0.5))
+    _, expected = transform(
+        UTM["crs"], "EPSG:4326", *UTM["transform"] @ (np.full(40, 9.5), np.arange(40) + 0.5)
+    )
     close(stacked[2, :, 9], (np.array(expected) - 45) * 1000, 1e-4)
 
     terrasigma.stack(inputs="fine.tif", reference="coarse.tif", band_names="b", output="s.tif")
@@ -50,7 +52,12 @@ def test_a_cloud_mask_makes_all_bands_missing():
 
 def test_what_cannot_be_stacked_is_refused():
     raster("a.tif", noise(4, 4)), raster("far.tif", noise(2, 2), crs="EPSG:32611")
-    refused("far.tif lies outside the stack's grid", "stack", inputs=["a.tif", "far.tif"], output="s.tif")
+    refused(
+        "far.tif lies outside the stack's grid",
+        "stack",
+        inputs=["a.tif", "far.tif"],
+        output="s.tif",
+    )
     refused("2 names for 1 bands", "stack", inputs="a.tif", band_names="a,b", output="s.tif")
 
 
@@ -60,8 +67,17 @@ def product():
     root, images = Path("S2A_MSIL2A_20230601T100031.SAFE"), []
 
     def image(band, metres, values):
-        images.append(f"GRANULE/L2A_T33TWL/IMG_DATA/R{metres}m/T33TWL_20230601T100031_{band}_{metres}m")
-        raster(root / f"{images[-1]}.jp2", values, driver="JP2OpenJPEG", transform=at(metres), reversible=True, quality=100)
+        images.append(
+            f"GRANULE/L2A_T33TWL/IMG_DATA/R{metres}m/T33TWL_20230601T100031_{band}_{metres}m"
+        )
+        raster(
+            root / f"{images[-1]}.jp2",
+            values,
+            driver="JP2OpenJPEG",
+            transform=at(metres),
+            reversible=True,
+            quality=100,
+        )
 
     blue = np.full((24, 24), 1500, "uint16")
     blue[0, 8] = 0
@@ -69,7 +85,10 @@ def product():
     image("B8A", 20, np.uint16([[9000 if n in (8, 9, 10) else 4000 for n in range(12)]] * 12))
     image("SCL", 20, np.uint8([range(12)] * 12))
     files = "".join(f"<IMAGE_FILE>{name}</IMAGE_FILE>" for name in images)
-    offsets = "".join(f'<BOA_ADD_OFFSET band_id="{n}">{-2000 if n == 8 else -1000}</BOA_ADD_OFFSET>' for n in range(13))
+    offsets = "".join(
+        f'<BOA_ADD_OFFSET band_id="{n}">{-2000 if n == 8 else -1000}</BOA_ADD_OFFSET>'
+        for n in range(13)
+    )
     (root / "MTD_MSIL2A.xml").write_text(
         f"""<n1:Level-2A_User_Product xmlns:n1="urn:level-2a"><n1:General_Info>
         <Product_Info><Granule>{files}</Granule></Product_Info><Product_Image_Characteristics>

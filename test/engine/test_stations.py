@@ -36,11 +36,15 @@ def test_emos_recovers_its_coefficients():
     mean, variance = generator.normal(10, 6, 20_000), generator.gamma(2, 1, 20_000)
     observed = generator.normal(2 + 0.8 * mean, np.sqrt(1.5 + 2 * variance))
     write("t.csv", {"date": days(1000, 20), "obs": observed, "m": mean, "v": variance})
-    terrasigma.stationtrain(input="t.csv", **FIELDS, mean_field="m", variance_field="v", method="emos", model="m.onnx")
+    terrasigma.stationtrain(
+        input="t.csv", **FIELDS, mean_field="m", variance_field="v", method="emos", model="m.onnx"
+    )
     write("new.csv", {"date": days(2), "m": [0, 10], "v": [0, 3]})
     terrasigma.stationpredict(input="new.csv", model="m.onnx", output="o.gpkg")
     (a, shifted), (c, widened) = column("o.gpkg", "mean"), column("o.gpkg", "sd") ** 2
-    assert [a, (shifted - a) / 10, c, (widened - c) / 3] == pytest.approx([2, 0.8, 1.5, 2], rel=0.08)
+    assert [a, (shifted - a) / 10, c, (widened - c) / 3] == pytest.approx(
+        [2, 0.8, 1.5, 2], rel=0.08
+    )
 
 
 def forecasts(count, seed):
@@ -48,9 +52,17 @@ def forecasts(count, seed):
     generator, station = np.random.default_rng(seed), np.tile(np.arange(12), count)
     weather, wind = generator.normal(280, 5, len(station)), generator.normal(0, 1, len(station))
     truth = weather + (station % 4 - 1.5) * 2 + 2 * wind
-    table = {"date": days(count, 12), "station": [f"{s:04d}" for s in station], "obs": generator.normal(truth, 1).round(2)}
+    table = {
+        "date": days(count, 12),
+        "station": [f"{s:04d}" for s in station],
+        "obs": generator.normal(truth, 1).round(2),
+    }
     table |= {name: generator.normal(weather, 0.2).round(2) for name in MEMBERS}
-    return table | {"wind": wind.round(2), "lat": 50 + station / 8, "lon": 8 + station % 3 / 2}, truth
+    return table | {
+        "wind": wind.round(2),
+        "lat": 50 + station / 8,
+        "lon": 8 + station % 3 / 2,
+    }, truth
 
 
 @pytest.fixture(scope="module")
@@ -71,23 +83,48 @@ def model(tmp_path_factory):
 
 def test_auto_learns_the_stations_and_the_predictors(model):
     table, truth = forecasts(80, 1)
-    terrasigma.stationpredict(input=write("new.csv", table), model=model, thresholds=280, output="o.gpkg", scores="s.json", report="r.html")
+    terrasigma.stationpredict(
+        input=write("new.csv", table),
+        model=model,
+        thresholds=280,
+        output="o.gpkg",
+        scores="s.json",
+        report="r.html",
+    )
     assert np.sqrt(np.mean((column("o.gpkg", "mean") - truth) ** 2)) < 0.4
     assert column("o.gpkg", "sd").mean() == pytest.approx(1, rel=0.15)
-    assert 0.86 < np.mean((column("o.gpkg", "q05") <= table["obs"]) & (table["obs"] <= column("o.gpkg", "q95"))) < 0.95
-    assert column("o.gpkg", "p_ge_280").mean() == pytest.approx(np.mean(table["obs"] >= 280), abs=0.02)
+    assert (
+        0.86
+        < np.mean(
+            (column("o.gpkg", "q05") <= table["obs"]) & (table["obs"] <= column("o.gpkg", "q95"))
+        )
+        < 0.95
+    )
+    assert column("o.gpkg", "p_ge_280").mean() == pytest.approx(
+        np.mean(table["obs"] >= 280), abs=0.02
+    )
     corrected, raw = json.loads(Path("s.json").read_text())
     assert corrected["crps"] < 0.62 < 2 < raw["crps"]
     first = rows("o.gpkg")[0]
-    assert (first["station"], first["date_time"].replace(tzinfo=None)) == ("0000", datetime(2020, 1, 1))
+    assert (first["station"], first["date_time"].replace(tzinfo=None)) == (
+        "0000",
+        datetime(2020, 1, 1),
+    )
     assert pyogrio.read_info("o.gpkg")["total_bounds"] == (8, 50, 9, 51.375)
     scores = {name: own["crps"] for name, own in card(model)["scores"].items()}
-    assert scores["raw"] > scores["emos"] > scores["local_emos"] > max(scores["linear"], scores["network"])
+    assert (
+        scores["raw"]
+        > scores["emos"]
+        > scores["local_emos"]
+        > max(scores["linear"], scores["network"])
+    )
     assert model.with_name("r.html").read_text().count("data:image/png") == 6
 
 
 def test_unknown_stations_and_missing_values_are_predicted(model):
-    table = {name: list(values[:1]) * 5 for name, values in forecasts(1, 1)[0].items() if name != "obs"}
+    table = {
+        name: list(values[:1]) * 5 for name, values in forecasts(1, 1)[0].items() if name != "obs"
+    }
     table["station"][1], table["station"][2], table["m2"][3] = "new", "0", -9999
     table |= {name: [*table[name][:4], "NA"] for name in MEMBERS} | {"mean": ["=1+1"] * 5}
     log = logged("stationpredict", input=write("new.csv", table), model=model, output="o.gpkg")
@@ -98,15 +135,26 @@ def test_unknown_stations_and_missing_values_are_predicted(model):
     assert "1 rows have no forecast" in log
     assert rows("o.gpkg")[0]["mean"] == "=1+1"
     terrasigma.stationpredict(input="new.csv", model=model, output="o.csv")
-    assert ",\"'=1+1\"," in Path("o.csv").read_text()
+    assert ',"\'=1+1",' in Path("o.csv").read_text()
 
 
 def test_rain_is_never_negative_and_lead_times_differ():
     generator, lead = np.random.default_rng(0), np.tile([24, 120], 1500)
     weather = generator.normal(0.3, 1, 3000)
-    table = {"date": days(1500, 2), "lead": lead, "obs": np.maximum(generator.normal(weather, lead / 120), 0) ** 2}
+    table = {
+        "date": days(1500, 2),
+        "lead": lead,
+        "obs": np.maximum(generator.normal(weather, lead / 120), 0) ** 2,
+    }
     table |= {name: np.maximum(generator.normal(weather, 0.1), 0) ** 2 for name in MEMBERS}
-    terrasigma.stationtrain(input=write("t.csv", table), **FIELDS, member_fields=MEMBERS, lead_field="lead", method="linear", model="m.onnx")
+    terrasigma.stationtrain(
+        input=write("t.csv", table),
+        **FIELDS,
+        member_fields=MEMBERS,
+        lead_field="lead",
+        method="linear",
+        model="m.onnx",
+    )
     terrasigma.stationpredict(input="t.csv", model="m.onnx", thresholds=0, output="o.gpkg")
     assert column("o.gpkg", "q05").min() == 0
     assert column("o.gpkg", "p_gt_0").mean() == pytest.approx(np.mean(table["obs"] > 0), abs=0.03)
@@ -119,7 +167,9 @@ def respelt(table, name, spell):
 
 
 def with_commas(table):
-    return {name: [str(value).replace(".", ",") for value in values] for name, values in table.items()}
+    return {
+        name: [str(value).replace(".", ",") for value in values] for name, values in table.items()
+    }
 
 
 def edited(path, edit):
@@ -136,8 +186,12 @@ SPELLINGS = {
     "semicolons and commas": lambda t: write("v.csv", with_commas(t), delimiter=";"),
     "tabs": lambda t: write("v.txt", t, delimiter="\t"),
     "byte-order mark": lambda t: edited(write("v.csv", t), lambda text: "\ufeff" + text),
-    "headers": lambda t: write("v.csv", {f" {name.upper()} ": values for name, values in t.items()}),
-    "empty rows": lambda t: edited(write("v.csv", t), lambda text: text.replace("\n", "\n\n,,,,,,,,,\n", 3)),
+    "headers": lambda t: write(
+        "v.csv", {f" {name.upper()} ": values for name, values in t.items()}
+    ),
+    "empty rows": lambda t: edited(
+        write("v.csv", t), lambda text: text.replace("\n", "\n\n,,,,,,,,,\n", 3)
+    ),
     "title": lambda t: edited(write("v.csv", t), lambda text: "Forecasts, 2020\n\n" + text),
     "digits": lambda t: write("v.csv", respelt(t, "date", lambda day: f"{day:%Y%m%d}00")),
     "day first": lambda t: write("v.csv", respelt(t, "date", lambda day: f"{day:%d/%m/%Y}")),
@@ -154,20 +208,38 @@ def test_tables_as_people_save_them(model, spelling):
     terrasigma.stationpredict(input=write("clean.csv", table), model=model, output="clean.gpkg")
     terrasigma.stationpredict(input=SPELLINGS[spelling](table), model=model, output="o.gpkg")
     close(column("o.gpkg", "mean"), column("clean.gpkg", "mean"), 1e-7)
-    assert [row["date_time"] for row in rows("o.gpkg")] == [row["date_time"] for row in rows("clean.gpkg")]
+    assert [row["date_time"] for row in rows("o.gpkg")] == [
+        row["date_time"] for row in rows("clean.gpkg")
+    ]
 
 
 def test_what_is_ambiguous_or_wrong_is_refused(model, root):
     table, _ = forecasts(3, 1)
 
     def predict(message, table, model=model):
-        refused(message, "stationpredict", input=write("t.csv", table), model=model, output="o.gpkg")
+        refused(
+            message, "stationpredict", input=write("t.csv", table), model=model, output="o.gpkg"
+        )
 
-    predict("date in t.csv has dates such as 02/01/2020", respelt(table, "date", lambda day: f"{day:%d/%m/%Y}"))
-    predict("m1 in t.csv runs from .* other units", table | {name: table[name] - 273.15 for name in MEMBERS})
-    predict("wind in t.csv holds text, such as 'calm' in row 1", respelt(table, "wind", lambda _: "calm"))
-    predict("t.csv has no field wind", {name: values for name, values in table.items() if name != "wind"})
+    predict(
+        "date in t.csv has dates such as 02/01/2020",
+        respelt(table, "date", lambda day: f"{day:%d/%m/%Y}"),
+    )
+    predict(
+        "m1 in t.csv runs from .* other units",
+        table | {name: table[name] - 273.15 for name in MEMBERS},
+    )
+    predict(
+        "wind in t.csv holds text, such as 'calm' in row 1",
+        respelt(table, "wind", lambda _: "calm"),
+    )
+    predict(
+        "t.csv has no field wind",
+        {name: values for name, values in table.items() if name != "wind"},
+    )
     predict("is a model for rasters", table, root / "test/stored/trained.onnx")
     options = {"input": write("t.csv", table), **FIELDS, "model": "m.onnx"}
-    refused("36 complete rows on 3 days; at least 50", "stationtrain", member_fields=MEMBERS, **options)
+    refused(
+        "36 complete rows on 3 days; at least 50", "stationtrain", member_fields=MEMBERS, **options
+    )
     refused("obs is the observation", "stationtrain", member_fields=["m1", "OBS"], **options)

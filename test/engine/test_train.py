@@ -12,7 +12,23 @@ import rasterio
 import shapely
 from affine import Affine
 from made import (
-    LEFT, NOWHERE, TOP, UTM, Log, box, card, close, logged, noise, predict, raster, read, refused, rmse, smooth, vector,
+    LEFT,
+    NOWHERE,
+    TOP,
+    UTM,
+    Log,
+    box,
+    card,
+    close,
+    logged,
+    noise,
+    predict,
+    raster,
+    read,
+    refused,
+    rmse,
+    smooth,
+    vector,
 )
 from rasterio.warp import transform
 
@@ -30,18 +46,24 @@ def ground():
     return 50 + 10 * bands[0]
 
 
-
-
 def test_the_layers_find_the_noise_and_the_unknown_ground(steps):
     bands = smooth(2, 192, 256)
     bands[:, :, 224:] += np.reshape([5, -5], (2, 1, 1))  # a land cover that has no labels
     truth, sd = 300 + 10 * np.sin(bands[0]), np.where(bands[1] > 0, 3, 1)
     labels = truth + sd * noise(192, 256, seed=1)
     labels[:, 192:] = np.nan
-    raster("a.tif", bands), raster("y.tif", labels.astype("float32"), names=["<b>x</b>"], units=["K"])
+    (
+        raster("a.tif", bands),
+        raster("y.tif", labels.astype("float32"), names=["<b>x</b>"], units=["K"]),
+    )
     steps(200)
     made = terrasigma.train(
-        inputs="a.tif", labels="y.tif", members=3, model="m.onnx", report="r.html", member_folder="each"
+        inputs="a.tif",
+        labels="y.tif",
+        members=3,
+        model="m.onnx",
+        report="r.html",
+        member_folder="each",
     )
     roles = "variance", "aleatoric", "epistemic", "applicability", "quantiles"
     mean = predict("a.tif", "m.onnx", **{role: f"{role}.tif" for role in roles})
@@ -59,7 +81,9 @@ def test_the_layers_find_the_noise_and_the_unknown_ground(steps):
     close(variance, aleatoric + epistemic)
 
     close(predict("a.tif", *made["MEMBER_MODELS"]), mean)
-    alone = onnxruntime.InferenceSession("m.onnx").run(["mean", "variance"], {"predictors": bands[None]})
+    alone = onnxruntime.InferenceSession("m.onnx").run(
+        ["mean", "variance"], {"predictors": bands[None]}
+    )
     close(alone[0][0, 0], mean), close(alone[1][0, 0], variance, 1e-3)
 
     page = Path("r.html").read_text()
@@ -81,7 +105,9 @@ def test_rain_has_a_mass_at_zero_and_is_never_negative(steps, loss):
     mean = predict("a.tif", "m.onnx", quantiles="q.tif", exceedance="p.tif", thresholds=[0, 1])
     assert min(mean.min(), read("q.tif").min()) == pytest.approx(0, abs=1e-3)
     assert min(mean.min(), read("q.tif").min()) >= 0
-    assert read("p.tif").mean((1, 2)) == pytest.approx([(rain > 0).mean(), (rain >= 1).mean()], abs=0.04)
+    assert read("p.tif").mean((1, 2)) == pytest.approx(
+        [(rain > 0).mean(), (rain >= 1).mean()], abs=0.04
+    )
 
 
 def test_points_in_another_crs_are_placed_and_counted(ground, steps):
@@ -91,8 +117,13 @@ def test_points_in_another_crs_are_placed_and_counted(ground, steps):
     points += [points[0], points[1], shapely.Point(14, 44), None]
     values += [values[0], None, 1.0, 1.0]
     vector("p.gpkg", points, "EPSG:4326", Height=values), steps(75)
-    log = logged("train", inputs="a.tif", points="p.gpkg", field="height", members=1, model="m.onnx")
-    assert "401 of 404 features lie on the scenes; 1 have no geometry, 1 have no value, 1 lie outside the scenes, 1 are duplicates" in log
+    log = logged(
+        "train", inputs="a.tif", points="p.gpkg", field="height", members=1, model="m.onnx"
+    )
+    assert (
+        "401 of 404 features lie on the scenes; 1 have no geometry, 1 have no value, 1 lie outside the scenes, 1 are duplicates"
+        in log
+    )
     assert rmse(predict("a.tif", "m.onnx"), ground) < 2.5
 
 
@@ -109,8 +140,14 @@ def test_finer_labels_are_averaged_and_poor_ones_left_out(ground, steps):
     fine = ground.repeat(2, 0).repeat(2, 1) + np.tile([[20, -20], [-20, 20]], (SIDE, SIDE))
     quality = np.ones((SIDE, SIDE), "float32")
     quality[:, :40], fine[:, :80], fine[-2:] = 0.2, 1000, -9999
-    raster("y.tif", fine, nodata=-9999, transform=Affine(5, 0, LEFT, 0, -5, TOP)), raster("q.tif", quality), steps(75)
-    log = logged("train", inputs="a.tif", labels="y.tif", quality="q.tif", members=1, model="m.onnx")
+    (
+        raster("y.tif", fine, nodata=-9999, transform=Affine(5, 0, LEFT, 0, -5, TOP)),
+        raster("q.tif", quality),
+        steps(75),
+    )
+    log = logged(
+        "train", inputs="a.tif", labels="y.tif", quality="q.tif", members=1, model="m.onnx"
+    )
     assert f"{(SIDE - 1) * (SIDE - 40):,} labelled pixels" in log
     assert rmse(predict("a.tif", "m.onnx"), ground) < 2
 
@@ -125,7 +162,9 @@ def test_resolution_sets_the_pixels_of_training_and_of_the_map(ground, steps):
 
 @pytest.mark.parametrize("place", [UTM, NOWHERE])
 def test_dates_of_one_place_are_paired_by_name(steps, place):
-    dates = {date: smooth(2, 64, 64, seed=seed) for seed, date in enumerate(("0101", "0202", "0303"))}
+    dates = {
+        date: smooth(2, 64, 64, seed=seed) for seed, date in enumerate(("0101", "0202", "0303"))
+    }
     scenes = [raster(f"gmi_{d}.tif", bands, **place) for d, bands in dates.items()]
     labels = [raster(f"target_{d}.tif", 10 * bands[0], **place) for d, bands in dates.items()]
     steps(50)
@@ -133,7 +172,13 @@ def test_dates_of_one_place_are_paired_by_name(steps, place):
     assert "gmi_0101.tif: target_0101.tif\n" in log
     assert rmse(predict(scenes[0], "m.onnx"), read(labels[0])) < 3
     unnamed = [raster(f"{name}.tif", noise(64, 64), **place) for name in ("x", "y")]
-    refused("unclear which scene x.tif in LABELS belongs to", "train", inputs=scenes, labels=unnamed, model="n.onnx")
+    refused(
+        "unclear which scene x.tif in LABELS belongs to",
+        "train",
+        inputs=scenes,
+        labels=unnamed,
+        model="n.onnx",
+    )
 
 
 def test_several_targets_go_through_train_predict_and_merge(ground, steps):
@@ -141,8 +186,15 @@ def test_several_targets_go_through_train_predict_and_merge(ground, steps):
     both[0, :20], both[1, -20:] = np.nan, np.nan
     raster("y.tif", both, names=["height", "slope"], units=["m", None]), steps(75)
     terrasigma.train(inputs="a.tif", labels="y.tif", members=2, model="m.onnx")
-    made = terrasigma.predict(input="a.tif", models="m.onnx", mean="m.tif", variance="v.tif", member_folder="each")
-    terrasigma.merge(means=made["MEMBER_MEANS"], variances=made["MEMBER_VARIANCES"], mean="m2.tif", variance="v2.tif")
+    made = terrasigma.predict(
+        input="a.tif", models="m.onnx", mean="m.tif", variance="v.tif", member_folder="each"
+    )
+    terrasigma.merge(
+        means=made["MEMBER_MEANS"],
+        variances=made["MEMBER_VARIANCES"],
+        mean="m2.tif",
+        variance="v2.tif",
+    )
     assert rmse(read("m.tif")[0], ground) < 2
     assert rmse(read("m.tif")[1], -ground / 100) < 0.02
     close(read("m2.tif"), read("m.tif")), close(read("v2.tif"), read("v.tif"))
@@ -157,7 +209,11 @@ def test_only_a_band_that_training_lacked_may_be_missing(ground, steps):
     terrasigma.train(inputs="gaps.tif", labels="y.tif", members=1, model="m.onnx")
     bands[0, -1], bands[1, -2] = np.nan, np.nan
     mean = predict(raster("b.tif", bands), "m.onnx")
-    assert np.isnan(mean).all(axis=1).tolist() == np.isnan(mean).any(axis=1).tolist() == [False] * (SIDE - 1) + [True]
+    assert (
+        np.isnan(mean).all(axis=1).tolist()
+        == np.isnan(mean).any(axis=1).tolist()
+        == [False] * (SIDE - 1) + [True]
+    )
     assert rmse(mean, ground) < 3
 
 
@@ -165,7 +221,13 @@ def test_other_units_are_refused_with_both_ranges(steps):
     bands = 0.2 + 0.03 * smooth(2, 64, 64)
     raster("a.tif", bands), raster("y.tif", bands[0]), raster("b.tif", bands * 10_000), steps(1)
     terrasigma.train(inputs="a.tif", labels="y.tif", members=1, model="m.onnx")
-    refused(r"from 1\d{3} to 2\d{3} here, and ran from 0.1\d* to 0.[23]", "predict", input="b.tif", models="m.onnx", mean="c.tif")
+    refused(
+        r"from 1\d{3} to 2\d{3} here, and ran from 0.1\d* to 0.[23]",
+        "predict",
+        input="b.tif",
+        models="m.onnx",
+        mean="c.tif",
+    )
     log = logged("predict", input="b.tif", models="m.onnx", mean="c.tif", allow_out_of_range=True)
     assert "100.0% of the pixels have a band outside" in log
 
@@ -198,7 +260,14 @@ def test_a_normal_distribution_gets_the_size_of_the_noise(ground, steps, options
 
 def test_the_biomass_unet_trains_and_exports(ground):
     """One step is all that a laptop has time for; the export is checked against torch."""
-    terrasigma.train(inputs="a.tif", labels=raster("y.tif", ground), architecture="biomass", members=1, minutes=0.01, model="m.onnx")
+    terrasigma.train(
+        inputs="a.tif",
+        labels=raster("y.tif", ground),
+        architecture="biomass",
+        members=1,
+        minutes=0.01,
+        model="m.onnx",
+    )
     assert os.path.getsize("m.onnx") == pytest.approx(4 * 17.25e6, rel=0.01)
     assert abs(predict("a.tif", "m.onnx").mean() - 50) < 15
 
@@ -215,13 +284,31 @@ def test_bad_labels_are_refused(ground):
     vector("p.gpkg", [box(0, 0, 2, 2)], kind=["oak"])
     train("kind in p.gpkg holds text, such as 'oak'", points="p.gpkg", field="kind")
     train("p.gpkg has no field height; it has kind", points="p.gpkg", field="height")
-    raster("b.tif", noise(2, 9, 9), names=["red", "swir"], transform=UTM["transform"] @ Affine.translation(200, 0))
-    refused(r"b.tif has 2 bands \(red, swir\); a.tif needs", "train", inputs=["a.tif", "b.tif"], labels=raster("y.tif", ground), model="m.onnx")
+    raster(
+        "b.tif",
+        noise(2, 9, 9),
+        names=["red", "swir"],
+        transform=UTM["transform"] @ Affine.translation(200, 0),
+    )
+    refused(
+        r"b.tif has 2 bands \(red, swir\); a.tif needs",
+        "train",
+        inputs=["a.tif", "b.tif"],
+        labels=raster("y.tif", ground),
+        model="m.onnx",
+    )
 
 
 @pytest.mark.skipif(not has_gpu(), reason="there is no GPU")
 def test_on_the_gpu(ground, steps):
     steps(100)
-    log = logged("train", inputs="a.tif", labels=raster("y.tif", ground), members=2, device="cuda", model="m.onnx")
+    log = logged(
+        "train",
+        inputs="a.tif",
+        labels=raster("y.tif", ground),
+        members=2,
+        device="cuda",
+        model="m.onnx",
+    )
     assert "on the GPU" in log
     assert rmse(predict("a.tif", "m.onnx", device="cpu"), ground) < 2

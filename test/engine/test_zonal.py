@@ -23,7 +23,11 @@ def zonal(shapes, mean, variance, crs=UTM["crs"], place=UTM, units=None, **optio
 def test_the_pair_sum_equals_brute_force_with_partial_pixels():
     mean, variance = 100 + 10 * noise(30, 30), np.exp(noise(30, 30, seed=1))
     centre = box(11.3, 12.6, 12.3, 13.6).centroid
-    shapes = [centre.buffer(95).difference(centre.buffer(22)), box(2.25, 3.5, 2.75, 3.9), box(0, 0, 30, 30)]
+    shapes = [
+        centre.buffer(95).difference(centre.buffer(22)),
+        box(2.25, 3.5, 2.75, 3.9),
+        box(0, 0, 30, 30),
+    ]
     found = zonal(shapes, mean, variance, units=["Mg/ha"], range=40)
     y, x = np.indices((30, 30)).reshape(2, -1)
     pixels = np.array([box(a, b, a + 1, b + 1) for a, b in zip(x, y, strict=True)])
@@ -33,7 +37,11 @@ def test_the_pair_sum_equals_brute_force_with_partial_pixels():
         spread = hectares * np.sqrt(variance.ravel())
         total, sd = hectares @ mean.ravel(), np.sqrt(spread @ correlation @ spread)
         expected = [total, sd, total / hectares.sum(), sd / hectares.sum(), hectares.sum() * 1e4, 1]
-        np.testing.assert_allclose([row[k] for k in ("total", "total_sd", "mean", "mean_sd", "area", "covered")], expected, 2e-5)
+        np.testing.assert_allclose(
+            [row[k] for k in ("total", "total_sd", "mean", "mean_sd", "area", "covered")],
+            expected,
+            2e-5,
+        )
 
 
 @pytest.mark.parametrize("reach", [5, 300, 30_000])
@@ -56,11 +64,17 @@ def correlated(side, reach, seed):
 def test_intervals_hold_on_a_field_with_known_correlation(fitted):
     sd = (2 + np.tanh(smooth(900, 900, reach=30))).astype("float32")
     errors = sd * correlated(900, 4, seed=1)
-    source = {"labels": raster("y.tif", sd * correlated(900, 4, seed=2))} if fitted else {"range": 40}
+    source = (
+        {"labels": raster("y.tif", sd * correlated(900, 4, seed=2))} if fitted else {"range": 40}
+    )
     corners = [(x, y) for y in range(0, 900, 25) for x in range(0, 900, 25)]
     found = zonal([box(x, y, x + 20, y + 20) for x, y in corners], sd * 0, sd**2, **source)
     truths = [errors[y : y + 20, x : x + 20].mean() for x, y in corners]
-    assert 0.87 <= np.mean([abs(t) <= 1.645 * row["mean_sd"] for t, row in zip(truths, found, strict=True)]) <= 0.93
+    assert (
+        0.87
+        <= np.mean([abs(t) <= 1.645 * row["mean_sd"] for t, row in zip(truths, found, strict=True)])
+        <= 0.93
+    )
 
 
 @pytest.mark.parametrize(
@@ -75,7 +89,9 @@ def test_areas_are_those_on_the_ground(place):
     ones = np.ones((120, 120), "float32")
     [row] = zonal([shape], ones * 2, ones, "EPSG:4326", place, per="hectare", range=1e8)
     area = shapely.geometry.shape(transform_geom("EPSG:4326", "EPSG:6933", shape)).area
-    assert [row["area"], row["total"], row["total_sd"]] == pytest.approx([area, 2 * area / 1e4, area / 1e4], rel=5e-4)
+    assert [row["area"], row["total"], row["total_sd"]] == pytest.approx(
+        [area, 2 * area / 1e4, area / 1e4], rel=5e-4
+    )
 
 
 def test_odd_polygons_give_a_right_row_or_a_reason():
@@ -93,12 +109,21 @@ def test_odd_polygons_give_a_right_row_or_a_reason():
         "half off": box(-2, 0, 2, 2),
         "clouded": box(16, 10, 20, 20),
     }
-    found = dict(zip(shapes, zonal(list(shapes.values()), mean, mean * 0 + 1, per="pixel", range=10), strict=True))
+    found = dict(
+        zip(
+            shapes,
+            zonal(list(shapes.values()), mean, mean * 0 + 1, per="pixel", range=10),
+            strict=True,
+        )
+    )
     assert [row["name"] for row in found.values()] == [f"zone {i}" for i in range(9)]
     assert [row["total"] for row in found.values()] == pytest.approx([12, 44, 55, *[None] * 6])
     assert [row["note"] is None for row in found.values()] == [False, True, True, *[False] * 6]
     assert found["outside"]["note"] == "outside the raster"
-    assert [(found[k]["mean"], found[k]["covered"]) for k in ("half off", "clouded")] == [(0.5, 0.5), (16.5, 0.5)]
+    assert [(found[k]["mean"], found[k]["covered"]) for k in ("half off", "clouded")] == [
+        (0.5, 0.5),
+        (16.5, 0.5),
+    ]
 
 
 def test_nothing_is_assumed():
@@ -112,13 +137,34 @@ def test_nothing_is_assumed():
 
 
 def test_the_correlation_travels_from_the_model_through_merge(root):
-    predict(raster("a.tif", 0.3 + 0.05 * smooth(2, 40, 40)), root / "test/stored/trained.onnx", variance="v.tif", member_folder="each", allow_out_of_range=True)
-    members = {f"{role}s": [f"each/mean_member{n}_{role}.tif" for n in (1, 2)] for role in ("mean", "variance")}
+    predict(
+        raster("a.tif", 0.3 + 0.05 * smooth(2, 40, 40)),
+        root / "test/stored/trained.onnx",
+        variance="v.tif",
+        member_folder="each",
+        allow_out_of_range=True,
+    )
+    members = {
+        f"{role}s": [f"each/mean_member{n}_{role}.tif" for n in (1, 2)]
+        for role in ("mean", "variance")
+    }
     terrasigma.merge(**members, mean="m2.tif", variance="v2.tif")
     vector("z.gpkg", [box(0, 0, 40, 40)])
     log = logged("zonal", mean="mean.tif", variance="v.tif", zones="z.gpkg", output="direct.gpkg")
-    assert logged("zonal", mean="m2.tif", variance="v2.tif", zones="z.gpkg", output="merged.gpkg").split("\n")[0] == log.split("\n")[0]
+    assert (
+        logged(
+            "zonal", mean="m2.tif", variance="v2.tif", zones="z.gpkg", output="merged.gpkg"
+        ).split("\n")[0]
+        == log.split("\n")[0]
+    )
     close(rows("merged.gpkg")[0]["mean_sd"], rows("direct.gpkg")[0]["mean_sd"])
     with rasterio.open("v.tif") as file:
         assert rows("direct.gpkg")[0]["mean_sd"] > np.sqrt(file.read().mean()) / 40
-    refused("v.tif is in MEAN, but it is the variance layer", "zonal", mean="v.tif", variance="mean.tif", zones="z.gpkg", output="o.gpkg")
+    refused(
+        "v.tif is in MEAN, but it is the variance layer",
+        "zonal",
+        mean="v.tif",
+        variance="mean.tif",
+        zones="z.gpkg",
+        output="o.gpkg",
+    )

@@ -388,7 +388,22 @@ def test_the_biomass_unets_checkpoints():
         torch.save(saved, f"{folder}/best_weights.pt")
     scaled = np.random.default_rng(0).uniform(0.05, 0.6, (14, 56, 67)).astype(np.float32)
     raw = np.concatenate([scaled[:12] * 10_000, scaled[12:] * 30 - 30])
-    names = ["B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", "B11", "B12", "VV", "VH"]
+    names = [
+        "B01",
+        "B02",
+        "B03",
+        "B04",
+        "B05",
+        "B06",
+        "B07",
+        "B08",
+        "B8A",
+        "B09",
+        "B11",
+        "B12",
+        "VV",
+        "VH",
+    ]
     raster("scaled.tif", scaled), raster("raw.tif", raw[::-1], names[::-1])
     means, variances = np.array([biomass_forward(state, scaled) for state in states]).swapaxes(0, 1)
 

@@ -1,0 +1,100 @@
+"""Make up the tutorials' plots, rain and forecasts, beside the sample: `make_tutorial_data.py FOLDER`."""
+
+from __future__ import annotations
+
+import csv
+import json
+import sys
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import shapely
+from affine import Affine
+from rasterio.warp import transform_geom
+from scipy import ndimage
+
+generator = np.random.default_rng(0)
+
+
+def field(side: int, reach: float) -> Any:
+    """Smooth noise of unit variance."""
+    values = ndimage.gaussian_filter(generator.standard_normal((side, side)), reach, mode="wrap")
+    return (values - values.mean()) / values.std()
+
+
+def write_features(path: Path, crs: Any, shapes: Any, rows: list[dict[str, Any]]) -> None:
+    features = [
+        {"type": "Feature", "properties": row, "geometry": transform_geom(crs, "EPSG:4326", shape, precision=6)}
+        for shape, row in zip(shapes, rows, strict=True)
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+
+
+def biomass(folder: Path) -> None:
+    """It is high where the real scene is green and dark, as forest is, with noise that is shared."""
+    with rasterio.open(folder / "predictors.tif") as file:
+        _, green, red, nir = file.read().astype(float)
+    greenness = ((nir - red) / (nir + red) - 0.45).clip(0, 0.3) / 0.3
+    darkness = 1 / (1 + np.exp((green - np.median(green[greenness > 0.9]) - 30) / 40))
+    truth = 260 * ndimage.gaussian_filter(greenness * darkness, 1) * (1 + 0.15 * field(512, 3))
+    rows, columns = generator.integers(512, size=(2, 600))
+    measured = (truth[rows, columns] * generator.normal(1, 0.05, len(rows))).clip(0).round(1)
+    points = shapely.points(*file.transform @ (columns + 0.5, rows + 0.5))
+    write_features(folder / "plots.geojson", file.crs, points, [{"biomass": x} for x in measured])
+
+    seeds = [(90, 110), (300, 70), (440, 230), (230, 270), (80, 400), (350, 440)]
+    inner = shapely.box(*file.bounds).buffer(-60)
+    centres = shapely.multipoints([file.transform @ seed for seed in seeds])
+    districts = shapely.get_parts(shapely.voronoi_polygons(centres, extend_to=inner, ordered=True))
+    names = ["North-west", "North", "East", "Centre", "South-west", "South"]
+    write_features(folder / "districts.geojson", file.crs, shapely.intersection(districts, inner), [{"name": n} for n in names])
+
+
+def rain(folder: Path) -> None:
+    """Cold, thick cloud rains. The other product looks at the infrared channel alone."""
+    side = 192
+    storm, thickness = 0.8 * field(side, 7) + 0.6 * field(side, 2), field(side, 5)
+    rate = 4 * (storm + 0.5 * thickness + 0.25 * field(side, 1) - 0.4).clip(0) ** 2
+    infrared = 255 - 17 * storm + 1.5 * field(side, 0.5)
+    vapour = 235 - 5 * storm - 3 * thickness + 0.5 * field(side, 0.5)
+    microwave = 260 - 6 * ndimage.gaussian_filter(np.sqrt(rate), 2) + 2 * field(side, 0.5)
+    west = np.arange(side) < 2 * side // 3
+    layers = {
+        "satellite": ({"infrared": infrared, "water vapour": vapour, "microwave": microwave}, "K"),
+        "radar_west": ({"rain": np.where(west, rate, np.nan)}, "mm/h"),
+        "radar_east": ({"rain": np.where(west, np.nan, rate)}, "mm/h"),
+        "other_product": ({"rain": 5 * ((250 - infrared) / 17).clip(0) ** 2}, "mm/h"),
+    }
+    place = {"crs": "EPSG:4326", "transform": Affine(0.036, 0, -98, 0, -0.036, 40)}
+    for name, (bands, units) in layers.items():
+        options = {"dtype": "float32", "nodata": np.nan, "compress": "deflate", **place}
+        with rasterio.open(folder / f"{name}.tif", "w", "GTiff", side, side, len(bands), **options) as file:
+            file.write(np.round(np.array(list(bands.values())) * 16) / 16)
+            file.descriptions, file.units = list(bands), [units] * len(bands)
+
+
+def stations(folder: Path) -> None:
+    """The ensemble misses each station's height and the cooling under clear skies, and is too sure."""
+    count, days = 30, 125
+    longitude, latitude = generator.uniform((7, 48), (13, 52), (count, 2)).round(2).T
+    elevation, own = generator.gamma(2, 180, count).round(), generator.normal(0, 0.6, count)
+    rows = []
+    for day in range(days):
+        weather = 2 + day / 15 + generator.normal(0, 3) - 0.8 * (latitude - 50)
+        cloud = generator.uniform(0, 1, count).round(2)
+        observed = generator.normal(weather - 0.004 * elevation + own + 2 * (cloud - 0.5), 0.8).round(1)
+        members = generator.normal(weather, 0.4, (5, count)).round(1)
+        when, ids = [date(2026, 1, 1) + timedelta(day)] * count, [f"{n:03d}" for n in range(1, count + 1)]
+        rows += zip(when, ids, longitude, latitude, elevation, cloud, *members, observed, strict=True)
+    header = ["date", "station", "longitude", "latitude", "elevation", "cloud", "m1", "m2", "m3", "m4", "m5", "observation"]
+    for name, part in (("past", rows[: -5 * count]), ("new", rows[-5 * count :])):
+        with (folder / f"{name}_forecasts.csv").open("w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows([header, *part])
+
+
+if __name__ == "__main__":
+    for make in (biomass, rain, stations):
+        make(Path(sys.argv[1]))
