@@ -122,7 +122,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         feedback: QgsProcessingFeedback,
     ) -> None:
         """Name and style the results that QGIS is going to load."""
-        for value in results.values():
-            for path in value if isinstance(value, list) else [value]:
-                if isinstance(path, str) and context.willLoadLayerOnCompletion(path):
-                    present(path, context, feedback)
+        values = [value if isinstance(value, list) else [value] for value in results.values()]
+        for path in context.layersToLoadOnCompletion():
+            if any(os.path.abspath(path) in own for own in values):
+                present(path, context, feedback)

@@ -70,11 +70,12 @@ def stop_all() -> None:
         engine.stop()
 
 
-def _crash(engine: _Engine) -> Refusal:
+def _crash(engine: _Engine, feedback: QgsProcessingFeedback) -> Refusal:
     code, printed = engine.stop(2), [line.strip() for line in engine.errors if line.strip()]
     if missing := [line for line in printed if line.startswith("ModuleNotFoundError")]:
         message = tr("{} is not set up as TerraSigma's engine ({}); run Set up the engine.")
         return Refusal(message.format(engine.python, missing[-1].partition(": ")[2]))
+    feedback.pushConsoleInfo("".join(engine.errors))
     if code == -9:
         cause = tr("it was killed, most likely because memory ran out")
     else:
@@ -106,9 +107,7 @@ def run(job: Job, python: str, feedback: QgsProcessingFeedback) -> Results:
                 partials.append(value)
             else:
                 (feedback.pushWarning if event == "warning" else feedback.pushInfo)(value)
-        refusal = _crash(engine)
-        feedback.pushConsoleInfo("".join(engine.errors))
-        raise refusal
+        raise _crash(engine, feedback)
     finally:
         if answered:
             _give_back(engine)

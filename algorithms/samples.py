@@ -20,7 +20,12 @@ def tutorials() -> dict[str, Sequence[str]]:
             "districts.geojson",
             "plots.geojson",
         ),
-        tr("Add the rain sample"): ("other_product.tif", "satellite.tif", "radar_east.tif", "radar_west.tif"),
+        tr("Add the rain sample"): (
+            "other_product.tif",
+            "satellite.tif",
+            "radar_east.tif",
+            "radar_west.tif",
+        ),
         tr("Add the station sample"): ("past_forecasts.csv", "new_forecasts.csv"),
     }
 

@@ -12,6 +12,7 @@ import pyogrio.raw
 import rasterio
 import shapely
 from cases import CASES, FOLDER, Case
+from inputs import write_polygons
 from timing import row, run, table
 
 import terrasigma
@@ -63,16 +64,7 @@ def square_errors(mean: str, variance: str, labels: Path, side: int) -> np.ndarr
         *grid.transform @ (x * side, y * side),
         *grid.transform @ ((x + 1) * side, (y + 1) * side),
     )
-    Path("squares.gpkg").unlink(missing_ok=True)
-    crs = grid.crs and grid.crs.to_wkt()
-    pyogrio.raw.write(
-        "squares.gpkg",
-        shapely.to_wkb(shapely.box(*corners)),
-        [],
-        [],
-        geometry_type="Polygon",
-        crs=crs,
-    )
+    write_polygons(Path("squares.gpkg"), shapely.box(*corners), grid.crs and grid.crs.to_wkt())
     terrasigma.zonal(
         mean=mean, variance=variance, zones="squares.gpkg", per="pixel", output="sums.gpkg"
     )

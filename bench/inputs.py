@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx.parser
+import pyarrow.csv
+import pyogrio.raw
+import shapely
 import rasterio
 import torch
 from affine import Affine
 from rasterio.windows import Window
 from scipy import ndimage
 
+import terrasigma
 from terrasigma.models import networks
 from terrasigma.models.export import export
 
@@ -42,7 +48,7 @@ def write_scene(path: Path, values: np.ndarray, width: int, height: int, **optio
     with rasterio.open(
         path, "w", width=width, height=height, count=len(values), dtype=values.dtype, **profile
     ) as file:
-        step = 256 if width < 20_000 else 16 if not profile["tiled"] else 256
+        step = 256
         for top in range(0, height, step):
             rows = values.take(range(top, min(height, top + step)), 1, mode="wrap")
             file.write(
@@ -85,3 +91,56 @@ def write_biomass_unet(path: Path, values: np.ndarray) -> Path:
     last.bias.copy_((last.bias - raw.mean((0, 2, 3))) * factor)
     onnx.save(export(model, ("mean", "variance"), sample[..., :80, :96].contiguous()), path)
     return path
+
+
+@cache
+def ensemble(bands: int = 14, minutes: float = 1) -> Path:
+    """The default five members, trained on a target that the bands tell in part, as in real maps."""
+    path, values = Path(f"five{bands}.onnx"), pattern(bands)
+    signal = ndimage.uniform_filter(values[0] - values[-1] + values[len(values) // 2], 3)
+    signal = (signal - signal.mean()) / signal.std()
+    noise = np.random.default_rng(1).standard_normal(signal.shape, np.float32)
+    labels = np.maximum(100 + 50 * signal + 25 * noise, 0)[None]
+    scene = write_scene(path.with_suffix(".scene.tif"), values, _PATTERN, _PATTERN)
+    truth = write_scene(path.with_suffix(".labels.tif"), labels, _PATTERN, _PATTERN)
+    terrasigma.train(inputs=scene, labels=truth, units="Mg/ha", minutes=minutes, model=path)
+    return path
+
+
+def write_trivial(path: Path) -> Path:
+    """It returns its one band as the mean, and that band's square as the variance."""
+    signature = "(float[N,1,H,W] x) => (float[N,1,H,W] mean, float[N,1,H,W] variance)"
+    body = "{ mean = Identity(x) variance = Mul(x, x) }"
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {signature} {body}'),
+        path,
+    )
+    return path
+
+
+def write_polygons(path: Path, shapes: Any, crs: str | None = PLACE["crs"]) -> Path:
+    path.unlink(missing_ok=True)
+    pyogrio.raw.write(path, shapely.to_wkb(shapes), [], [], geometry_type="Polygon", crs=crs)
+    return path
+
+
+def write_forecasts(path: Path, rows: int, predictors: int) -> dict[str, Any]:
+    """At 500 stations, each with its own bias. Returns the fields, as parameters of stationtrain."""
+    generator, stations = np.random.default_rng(0), np.arange(rows) % 500
+    mean, extra = generator.normal(10, 6, rows), generator.standard_normal((predictors, rows))
+    observed = generator.normal(mean + np.sin(stations) + np.tanh(extra[0] * extra[1]), 1)
+    dates = np.datetime64("2015-01-01") + np.arange(rows) // 500
+    numbers = {"obs": observed, "t_mean": mean, "t_sd": generator.gamma(4, 0.1, rows)}
+    numbers |= {f"x{index}": values for index, values in enumerate(extra)}
+    columns = {"date": dates, "station": stations} | {k: v.round(3) for k, v in numbers.items()}
+    pyarrow.csv.write_csv(pyarrow.table(columns), path)
+    fields = {
+        "observation": "obs",
+        "date": "date",
+        "station": "station",
+        "mean": "t_mean",
+        "sd": "t_sd",
+    }
+    return {f"{key}_field": name for key, name in fields.items()} | {
+        "predictor_fields": list(numbers)[3:]
+    }

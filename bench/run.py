@@ -17,7 +17,7 @@ if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):
         sys.exit(f"There is no benchmark {', '.join(unknown)}; there are {', '.join(PARTS)}.")
     print(f"{platform.machine()}, {cores()} cores, computing in {', '.join(precisions())}")
-    for part in sys.argv[1:] or PARTS:
-        module = importlib.import_module(part)
-        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    modules = [importlib.import_module(part) for part in sys.argv[1:] or PARTS]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for module in modules:
             module.main()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -71,10 +72,25 @@ def _product_parts(product: sentinel2.Product, job: Stack, open_raster: Open) ->
         yield _Part(raster, _Masked(raster, own, lambda scl: np.isin(scl, job.scl_classes)), [band])
 
 
+def _band_name(source: str) -> str:
+    """From a file's name, without what differs between scenes: a model matches bands by name."""
+    stem = (
+        source.rpartition(":")[2].strip("/") if re.match(r"\w\w+:", source) else safe_stem(source)
+    )
+    words = re.split(r"[\W_]+", stem)
+    bands = [word for word in words if re.fullmatch(r"(?i)B\d\d?A?|[VH][VH]", word)]
+    undated = re.sub(r"\d{4}-\d\d-\d\d|\d{6,}(T\d+)?", "", stem)
+    return (
+        bands[0]
+        if len(bands) == 1
+        else re.sub(r"([_\- ])[_\- ]+", r"\1", undated).strip("_- ") or stem
+    )
+
+
 def _parts(path: str, job: Stack, open_raster: Open) -> Iterator[_Part]:
     for source in variables_of(path, job.variables) if job.variables else [path]:
         raster = open_raster(source)
-        stem = safe_stem(path) if source == path else source.rpartition(":")[2]
+        stem = raster.dataset.tags(1).get("NETCDF_VARNAME") or _band_name(source)
         fallback = [stem] if raster.count == 1 else [f"{stem}_{band}" for band in raster.bands]
         yield _Part(raster, raster, [a or b for a, b in zip(raster.names, fallback, strict=True)])
 
@@ -107,6 +123,7 @@ def run(job: Stack, feedback: Feedback) -> Results:
         factors: list[tuple[float, float]] = []
         for index, path in enumerate(job.inputs):
             product = sentinel2.open_product(path)
+            reads += [product.file] if product else []
             found = list(
                 _product_parts(product, job, open_raster)
                 if product

@@ -41,7 +41,7 @@ class Stack(WritesRasters):
         Names(),
         "Band names",
         "One for each band of the stack, with commas between. Without it, the bands' own names, "
-        "else their files'.",
+        "else their files', without dates.",
     )
     scales: tuple[float, ...] = parameter(
         Numbers(),

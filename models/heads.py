@@ -20,6 +20,7 @@ from .distributions import KNOTS, SCORES, STEP, interpolation
 _FLOOR = 1e-4
 """The least standard deviation, as a share of the labels'."""
 
+_BOUND_WEIGHT = 0.2
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
@@ -63,6 +64,13 @@ class Head(nn.Module):
     def likelihood(self, raw: Tensor, labels: Tensor) -> Tensor:
         """The negative log-likelihood, per pixel."""
         raise NotImplementedError
+
+    def bound_score(self, raw: Tensor, labels: Tensor) -> Tensor:
+        """A weighted Brier score for lying on the lower bound, to add to the CRPS.
+
+        The CRPS hardly tells drizzle from no rain, so alone it leaves the probability of rain loose.
+        """
+        return torch.zeros(())
 
 
 class Normal(Head):
@@ -156,13 +164,24 @@ class Knots(Head):
         scores: Tensor = _tensor(2 * mass[None] / mass.sum()).to(raw.device) @ pinball
         return scores
 
-    def likelihood(self, raw: Tensor, labels: Tensor) -> Tensor:
-        """The density is φ(z) / q′(z) at the label's score z; a label on a bound has a mass."""
+    def _score(self, raw: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The normal score z at which q reaches the values, and q′(z)."""
         knots = self.knots(raw)
-        left = ((knots < labels).sum(1, keepdim=True) - 1).clamp(0, KNOTS - 2)
+        left = ((knots < values).sum(1, keepdim=True) - 1).clamp(0, KNOTS - 2)
         start = knots.gather(1, left)
         slope = (knots.gather(1, left + 1) - start).clamp(min=_FLOOR * STEP) / STEP
-        z = left * STEP + float(SCORES[0]) + (labels - start) / slope
+        return left * STEP + float(SCORES[0]) + (values - start) / slope, slope
+
+    def bound_score(self, raw: Tensor, labels: Tensor) -> Tensor:
+        if self.low is None:
+            return super().bound_score(raw, labels)
+        z, _ = self._score(raw, torch.full_like(labels, self.low))
+        chance: Tensor = torch.special.ndtr(z)
+        return _BOUND_WEIGHT * (chance - (labels - self.low <= 1e-6).float()) ** 2
+
+    def likelihood(self, raw: Tensor, labels: Tensor) -> Tensor:
+        """The density is φ(z) / q′(z) at the label's score z; a label on a bound has a mass."""
+        z, slope = self._score(raw, labels)
         loss = z * z / 2 + slope.log() + _LOG_ROOT_TAU
         for bound, side in ((self.low, 1), (self.high, -1)):
             if bound is not None:
@@ -185,4 +204,6 @@ def loss(name: str, head: Head, raw: Tensor, labels: Tensor, shift: float = 0.5)
     """The loss called `crps`, `likelihood` or `mse`, per pixel."""
     if name == "mse":
         return (head.moments(raw)[0] - labels) ** 2
-    return head.crps(raw, labels, shift) if name == "crps" else head.likelihood(raw, labels)
+    if name == "likelihood":
+        return head.likelihood(raw, labels)
+    return head.crps(raw, labels, shift) + head.bound_score(raw, labels)

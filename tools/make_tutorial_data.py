@@ -27,7 +27,11 @@ def field(side: int, reach: float) -> Any:
 
 def write_features(path: Path, crs: Any, shapes: Any, rows: list[dict[str, Any]]) -> None:
     features = [
-        {"type": "Feature", "properties": row, "geometry": transform_geom(crs, "EPSG:4326", shape, precision=6)}
+        {
+            "type": "Feature",
+            "properties": row,
+            "geometry": transform_geom(crs, "EPSG:4326", shape, precision=6),
+        }
         for shape, row in zip(shapes, rows, strict=True)
     ]
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
@@ -50,7 +54,12 @@ def biomass(folder: Path) -> None:
     centres = shapely.multipoints([file.transform @ seed for seed in seeds])
     districts = shapely.get_parts(shapely.voronoi_polygons(centres, extend_to=inner, ordered=True))
     names = ["North-west", "North", "East", "Centre", "South-west", "South"]
-    write_features(folder / "districts.geojson", file.crs, shapely.intersection(districts, inner), [{"name": n} for n in names])
+    write_features(
+        folder / "districts.geojson",
+        file.crs,
+        shapely.intersection(districts, inner),
+        [{"name": n} for n in names],
+    )
 
 
 def rain(folder: Path) -> None:
@@ -71,7 +80,9 @@ def rain(folder: Path) -> None:
     place = {"crs": "EPSG:4326", "transform": Affine(0.036, 0, -98, 0, -0.036, 40)}
     for name, (bands, units) in layers.items():
         options = {"dtype": "float32", "nodata": np.nan, "compress": "deflate", **place}
-        with rasterio.open(folder / f"{name}.tif", "w", "GTiff", side, side, len(bands), **options) as file:
+        with rasterio.open(
+            folder / f"{name}.tif", "w", "GTiff", side, side, len(bands), **options
+        ) as file:
             file.write(np.round(np.array(list(bands.values())) * 16) / 16)
             file.descriptions, file.units = list(bands), [units] * len(bands)
 
@@ -85,11 +96,31 @@ def stations(folder: Path) -> None:
     for day in range(days):
         weather = 2 + day / 15 + generator.normal(0, 3) - 0.8 * (latitude - 50)
         cloud = generator.uniform(0, 1, count).round(2)
-        observed = generator.normal(weather - 0.004 * elevation + own + 2 * (cloud - 0.5), 0.8).round(1)
+        observed = generator.normal(
+            weather - 0.004 * elevation + own + 2 * (cloud - 0.5), 0.8
+        ).round(1)
         members = generator.normal(weather, 0.4, (5, count)).round(1)
-        when, ids = [date(2026, 1, 1) + timedelta(day)] * count, [f"{n:03d}" for n in range(1, count + 1)]
-        rows += zip(when, ids, longitude, latitude, elevation, cloud, *members, observed, strict=True)
-    header = ["date", "station", "longitude", "latitude", "elevation", "cloud", "m1", "m2", "m3", "m4", "m5", "observation"]
+        when, ids = (
+            [date(2026, 1, 1) + timedelta(day)] * count,
+            [f"{n:03d}" for n in range(1, count + 1)],
+        )
+        rows += zip(
+            when, ids, longitude, latitude, elevation, cloud, *members, observed, strict=True
+        )
+    header = [
+        "date",
+        "station",
+        "longitude",
+        "latitude",
+        "elevation",
+        "cloud",
+        "m1",
+        "m2",
+        "m3",
+        "m4",
+        "m5",
+        "observation",
+    ]
     for name, part in (("past", rows[: -5 * count]), ("new", rows[-5 * count :])):
         with (folder / f"{name}_forecasts.csv").open("w", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows([header, *part])

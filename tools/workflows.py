@@ -116,7 +116,13 @@ def train_and_predict() -> Workflow:
         MODEL=Show("Model"),
         REPORT=Show("Training report"),
     )
-    flow.step("predict", INPUT=Ask("SCENE"), MODELS=From("train", "MODEL"), MEAN=Show("Mean"), SD=Show("Standard deviation"))
+    flow.step(
+        "predict",
+        INPUT=Ask("SCENE"),
+        MODELS=From("train", "MODEL"),
+        MEAN=Show("Mean"),
+        SD=Show("Standard deviation"),
+    )
     return flow
 
 
@@ -134,7 +140,9 @@ def members_and_merge() -> Workflow:
 
 
 def biomass() -> Workflow:
-    flow = Workflow("Biomass per district", "From bands and field plots to totals with their errors.")
+    flow = Workflow(
+        "Biomass per district", "From bands and field plots to totals with their errors."
+    )
     flow.step("stack", INPUTS=Ask("BANDS", "Bands"))
     flow.step(
         "train",
@@ -146,7 +154,13 @@ def biomass() -> Workflow:
         MINUTES=Ask("MINUTES"),
         REPORT=Show("Training report"),
     )
-    flow.step("predict", INPUT=From("stack", "OUTPUT"), MODELS=From("train", "MODEL"), MEAN=Show("Biomass"), SD=Show("Standard deviation"))
+    flow.step(
+        "predict",
+        INPUT=From("stack", "OUTPUT"),
+        MODELS=From("train", "MODEL"),
+        MEAN=Show("Biomass"),
+        SD=Show("Standard deviation"),
+    )
     flow.step(
         "zonal",
         MEAN=From("predict", "MEAN"),
@@ -158,7 +172,9 @@ def biomass() -> Workflow:
 
 
 def rain() -> Workflow:
-    flow = Workflow("Rain from satellite", "Learns rain from radar, and scores it beside another product.")
+    flow = Workflow(
+        "Rain from satellite", "Learns rain from radar, and scores it beside another product."
+    )
     flow.ask_like("predict", "INPUT", Ask("CHANNELS", "Satellite channels"))
     flow.step(
         "train",
@@ -190,7 +206,9 @@ def rain() -> Workflow:
 
 
 def stations() -> Workflow:
-    flow = Workflow("Calibrate station forecasts", "Learns from past forecasts, and corrects new ones.")
+    flow = Workflow(
+        "Calibrate station forecasts", "Learns from past forecasts, and corrects new ones."
+    )
     flow.step(
         "stationtrain",
         INPUT=Ask("PAST", "Past forecasts with observations"),

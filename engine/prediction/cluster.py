@@ -119,13 +119,15 @@ def _results(
         for line in lines:
             feedback.info(line)
         waiting, running = iter(blocks), dict[Any, Window]()
+        finished = distributed.as_completed(loop=client.loop)
         while True:
             for block in islice(waiting, max(0, 2 * max(1, len(client.nthreads())) - len(running))):
-                running[client.submit(order.predict, choice, block, pure=False)] = block
+                running[future := client.submit(order.predict, choice, block, pure=False)] = block
+                finished.add(future)
             if not running:
                 return
-            for future in distributed.wait(list(running), return_when="FIRST_COMPLETED").done:
-                yield running.pop(future), future.result()
+            future = next(finished)
+            yield running.pop(future), future.result()
     except (TimeoutError, OSError, CancelledError, distributed.KilledWorker) as error:
         raise Refusal(
             f"The cluster at {order.job.scheduler} did not finish ({error}); check its workers, and "

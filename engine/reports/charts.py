@@ -79,7 +79,9 @@ def scatter(observed: Floats, predicted: Floats, units: str | None) -> Picture:
         if len(observed) < 1500:
             axes.scatter(observed, predicted, s=7, alpha=0.6, linewidths=0)
         else:
-            axes.hist2d(observed, predicted, 60, [ends, ends], norm=LogNorm(), cmap="viridis")
+            axes.hist2d(
+                observed, predicted, bins=60, range=[ends, ends], norm=LogNorm(), cmap="viridis"
+            )
         axes.plot(ends, ends, color="#de4968", linewidth=1)
         axes.set_box_aspect(1)
 
@@ -94,7 +96,7 @@ def histogram(title: str, caption: str, values: Floats, bins: int, x: str) -> Pi
     """Of values from 0 to 1 that should be uniform."""
 
     def draw(axes: Any) -> None:
-        axes.hist(values, bins, (0, 1), density=True, rwidth=0.92)
+        axes.hist(values, bins=bins, range=(0, 1), density=True, rwidth=0.92)
         axes.axhline(1, color=GREY, linestyle="--", linewidth=1)
 
     return chart(title, caption, draw, x, "Relative frequency")

@@ -80,7 +80,10 @@ class Fitter:
                 x = x * ~dropped
             shift = float(torch.rand((), generator=generator))
             optimiser.zero_grad()
-            (self.crps(method(x), drawn.y, shift) + method.penalty(len(data))).backward()  # type: ignore[no-untyped-call]
+            knots = method(x)
+            on_bound = self.frame.head.bound_score(self.frame.in_units(knots), drawn.y[:, None])
+            loss = self.crps(knots, drawn.y, shift) + on_bound.mean() + method.penalty(len(data))
+            loss.backward()  # type: ignore[no-untyped-call]
             optimiser.step()
             with torch.no_grad():
                 torch._foreach_lerp_(
@@ -89,9 +92,9 @@ class Fitter:
                     1 / (1 + 0.12 * (step - 1)),
                 )
             if held_out and not is_emos and step >= _LEAST_STEPS and step % _CHECK_EVERY == 0:
-                loss = float(self.crps(averaged(average, held_out.x), held_out.y))
-                if loss < best * 0.9995:
-                    best, best_step, kept = loss, step, copy.deepcopy(average)
+                score = float(self.crps(averaged(average, held_out.x), held_out.y))
+                if score < best * 0.9995:
+                    best, best_step, kept = score, step, copy.deepcopy(average)
                 elif step - best_step >= _PATIENCE:
                     break
         return kept, best_step or step

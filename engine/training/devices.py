@@ -60,8 +60,9 @@ def side_by_side(
     """A `map` that gives each of `count` members threads of its own.
 
     Threads that share one operation wait for each other, so one busy core would stall them all.
+    Members share cores only where that leaves one for other programs.
     """
-    before, each = torch.get_num_threads(), max(1, cores() // count)
+    before, each = torch.get_num_threads(), max(1, (cores() - 1) // count)
     torch.set_num_threads(each)
     workers = min(count, 3 * cores())
     pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,))

@@ -237,13 +237,14 @@ def test_the_precipitation_workflow_on_satrains_layout(cases, steps):
 
     def half(part, stamp):
         values = read(cases / "rain" / part / "scene.tif").astype("float32")
+        values[values == -99] = np.nan
         return np.split(values[..., : values.shape[-2] // 2 * 2, :], 2, axis=-2)[halves[stamp]]
 
     for part in ("train", "test"):
         Path(part).mkdir()
         for stamp in halves:
             channels = half("predictors", stamp)
-            channels[3, :, :60], channels[:, :, -3:] = np.nan, np.nan
+            channels[3, :, ::4], channels[:, :, -3:] = np.nan, np.nan
             satrain_pair(stamp, channels, half(part, stamp))
             Path(f"target_{stamp}.nc").rename(f"{part}/target_{stamp}.nc")
             terrasigma.stack(

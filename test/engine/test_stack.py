@@ -44,6 +44,19 @@ def test_mixed_resolutions_and_crss_come_onto_the_finest_grid():
     close(read("s.tif"), fine.reshape(20, 2, 20, 2).mean((1, 3)))
 
 
+@pytest.mark.parametrize("date", ["20200101T100031", "2021-06-30"])
+def test_band_names_are_the_same_for_every_date(date):
+    stems = (
+        f"T33TWL_{date}_B04_10m",
+        f"LC08_{date}_SR_B5",
+        f"s1a-iw-grd-vv-{date}",
+        f"ndvi_{date}_max",
+        "dem",
+    )
+    terrasigma.stack(inputs=[raster(f"{stem}.tif", noise(2, 2)) for stem in stems], output="s.tif")
+    assert names() == ("B04", "B5", "vv", "ndvi_max", "dem")
+
+
 def test_a_cloud_mask_makes_all_bands_missing():
     raster("a.tif", np.ones((2, 2, 3), "uint8")), raster("c.tif", np.uint8([[0, 1, 2]] * 2))
     terrasigma.stack(inputs="a.tif", cloud_mask="c.tif", cloud_values=2, output="s.tif")

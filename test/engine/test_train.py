@@ -49,7 +49,7 @@ def ground():
 def test_the_layers_find_the_noise_and_the_unknown_ground(steps):
     bands = smooth(2, 192, 256)
     bands[:, :, 224:] += np.reshape([5, -5], (2, 1, 1))  # a land cover that has no labels
-    truth, sd = 300 + 10 * np.sin(bands[0]), np.where(bands[1] > 0, 3, 1)
+    truth, sd = 300 + 4 * np.sin(bands[0]), np.where(bands[1] > 0, 3, 1)
     labels = truth + sd * noise(192, 256, seed=1)
     labels[:, 192:] = np.nan
     (
@@ -98,7 +98,7 @@ def test_the_layers_find_the_noise_and_the_unknown_ground(steps):
 @pytest.mark.parametrize("loss", ["crps", "likelihood"])
 def test_rain_has_a_mass_at_zero_and_is_never_negative(steps, loss):
     bands = smooth(2, SIDE, SIDE)
-    rain = np.maximum(bands[0] - 0.5 + 0.3 * noise(SIDE, SIDE, seed=1), 0) ** 2
+    rain = (np.maximum(bands[0] - 0.5 + 0.3 * noise(SIDE, SIDE, seed=1), 0) ** 2).round(1)
     raster("a.tif", bands), raster("y.tif", rain), steps(150)
     log = logged("train", inputs="a.tif", labels="y.tif", members=1, loss=loss, model="m.onnx")
     assert "is quantile, at least 0" in log

@@ -1,0 +1,120 @@
+"""Prediction and merging, beside the plain loop and whole arrays."""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+
+import inputs
+import numpy as np
+import rasterio
+from timing import Timing, command, row, run, table, timed
+
+BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
+LAYERS = {"mean": "mean.tif", "variance": "variance.tif"}
+SMALL, LARGE = 3072, 8192
+
+
+def _read(path: str) -> np.ndarray:
+    with rasterio.open(path) as file:
+        return file.read(1, window=((0, 1500), (0, 1500)))
+
+
+def _deviation(reference: str) -> str:
+    """Of the last mean, as a share of the standard deviation (RMS)."""
+    squares = np.square(_read("mean.tif") - _read(reference)).mean()
+    return f"{np.sqrt(squares / _read('variance.tif').mean()):.1%}"
+
+
+def _way(timing: Timing) -> str:
+    return re.findall(r"Predicting.* with ([\w ]+ in \w+)", timing.log)[-1]
+
+
+def _outside(timing: Timing, scene: Path, model: Path) -> str:
+    """The share of the run that the networks alone do not account for."""
+    alone = timed([sys.executable, Path(__file__).with_name("inference.py"), scene, model])
+    return f"{1 - float(alone.log.split()[-1]) / timing.seconds:.0%}"
+
+
+def _unet(values: np.ndarray) -> float:
+    """Returns the plain loop's seconds per pixel."""
+    scene = inputs.write_scene(Path("small.tif"), values, SMALL, SMALL)
+    model = inputs.write_biomass_unet(Path("unet.onnx"), values)
+    table(
+        f"The 17 M parameter UNet on {SMALL}² × 14",
+        "run",
+        "computes with",
+        "time, memory",
+        "speed-up",
+        "deviation",
+    )
+    plain = timed([*BASELINES, "loop", scene, model, "."])
+    row("the plain loop", "ONNX Runtime in float32", plain, "1", "")
+    for precision in ("float32", "auto", "int8"):
+        timing = run("predict", input=scene, models=model, precision=precision, **LAYERS)
+        if precision == "float32":
+            Path("exact.tif").write_bytes(Path("mean.tif").read_bytes())
+        row(
+            precision,
+            _way(timing),
+            timing,
+            f"{plain.seconds / timing.seconds:.1f}",
+            _deviation("exact.tif"),
+        )
+        if precision == "auto":
+            outside = _outside(timing, scene, model)
+    print(f"\nOutside inference, with auto: {outside}")
+    return plain.seconds / SMALL**2
+
+
+def _ensemble(values: np.ndarray, plain: float) -> None:
+    scene, model = inputs.write_scene(Path("large.tif"), values, LARGE, LARGE), inputs.ensemble()
+    run(
+        "distill",
+        models=model,
+        inputs=model.with_suffix(".scene.tif"),
+        minutes=0.5,
+        model="small.onnx",
+    )
+    baseline = 5 * plain * LARGE**2
+    header = "run", "computes with", "time, memory", "speed-up", "outside inference"
+    table(f"{LARGE}² × 14; five such UNets in the plain loop would take {baseline:.0f} s", *header)
+    more = {
+        "quantiles": "q.tif",
+        "quantile_levels": "0.05,0.25,0.5,0.75,0.95",
+        "applicability": "a.tif",
+    }
+    for name, options in {
+        "five members": {"models": model},
+        "distilled": {"models": Path("small.onnx")},
+        "five members, five quantiles, applicability": {"models": model, **more},
+    }.items():
+        timing = run("predict", input=scene, **LAYERS, **options)
+        outside = _outside(timing, scene, options["models"]) if len(options) == 1 else ""
+        row(name, _way(timing), timing, f"{baseline / timing.seconds:.0f}", outside)
+    scene.unlink()
+
+
+def _merge(values: np.ndarray) -> None:
+    layers = [
+        inputs.write_scene(
+            Path(f"{i}.tif"),
+            np.abs(values[i : i + 1]),
+            4096,
+            4096,
+            compress="deflate",
+            zlevel=1,
+            predictor=3,
+        )
+        for i in range(10)
+    ]
+    table("Merging five members of 4096²", "run", "time, memory")
+    row("whole arrays in numpy", timed([*BASELINES, "merge", ".", *layers]))
+    row("merge", timed(command("merge", means=layers[:5], variances=layers[5:], **LAYERS)))
+
+
+def main() -> None:
+    values = inputs.pattern(14)
+    _ensemble(values, _unet(values))
+    _merge(values)
