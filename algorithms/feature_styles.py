@@ -9,13 +9,25 @@ from typing import Any
 from qgis import core
 from qgis.core import Qgis
 
-_SAMPLE = 20_000
+_SAMPLE = 5000
 
 
 def _added(layer: Any, name: str) -> str | None:
     """The field that a job added under this name: the last, if the name was already taken."""
     names = [field for field in layer.fields().names() if re.fullmatch(rf"{name}(_\d+)?", field)]
     return names[-1] if names else None
+
+
+def _numbers(rows: list[Any], field: int | str) -> list[float]:
+    return [row[field] for row in rows if isinstance(row[field], float)]
+
+
+def _round_in_table(layer: Any, index: int, values: list[float]) -> None:
+    """The attribute table shows four digits of the largest value. The file keeps them all."""
+    if values:
+        places = max(0, 3 - math.floor(math.log10(max(map(abs, values)) or 1)))
+        options = {"Precision": places, "AllowNull": True, "Style": "SpinBox"}
+        layer.setEditorWidgetSetup(index, core.QgsEditorWidgetSetup("Range", options))
 
 
 def style_features(layer: Any, ramp: core.QgsColorRamp) -> None:
@@ -25,13 +37,16 @@ def style_features(layer: Any, ramp: core.QgsColorRamp) -> None:
         temporal.setMode(Qgis.VectorTemporalMode.FeatureDateTimeInstantFromField)
         temporal.setStartField(time)
         temporal.setIsActive(True)
-    if not mean or not layer.isSpatial():
+    if not mean:
         return
-    # Classifying every row of a large table would freeze the window.
+    # Reading every row of a large table would freeze the window.
     step = 1 + layer.featureCount() // _SAMPLE
     request = core.QgsFeatureRequest().setFilterFids(list(range(1, layer.featureCount() + 1, step)))
-    values = [row[mean] for row in layer.getFeatures(request) if isinstance(row[mean], float)]
-    if not values:
+    rows = list(layer.getFeatures(request))
+    for index in range(layer.fields().indexOf(mean), layer.fields().count()):
+        _round_in_table(layer, index, _numbers(rows, index))
+    values = _numbers(rows, mean)
+    if not values or not layer.isSpatial():
         return
     method = core.QgsClassificationQuantile()
     method.setLabelPrecision(max(0, 2 - math.floor(math.log10(max(values) - min(values) or 1))))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from qgis.core import QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.PyQt.QtCore import QCoreApplication
 
 from .text import RESOURCES, tr
 
@@ -35,3 +36,4 @@ def add_to_project(files: Sequence[str]) -> None:
     for path in (RESOURCES / "sample" / name for name in files):
         kind = QgsRasterLayer if path.suffix == ".tif" else QgsVectorLayer
         project.addMapLayer(kind(str(path), path.stem))
+        QCoreApplication.processEvents()  # so that an empty project takes the first layer's CRS

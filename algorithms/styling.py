@@ -106,10 +106,7 @@ def present(path: str, context: QgsProcessingContext, feedback: QgsProcessingFee
             return
         colours: tuple[str, ...] = _VALUES if role in ("mean", "quantiles") else _UNCERTAINTY
         colours, low, high = _FIXED.get(role) or (colours, *_stretch(path))
-    if (
-        scene
-        and Path(core.QgsProcessingUtils.tempFolder()) in Path(path).parents
-        and not details.forceName
-    ):
+    is_temporary = Path(core.QgsProcessingUtils.tempFolder()) in Path(path).parents
+    if is_temporary and scene not in (None, "OUTPUT.tif") and not details.forceName:
         details.name, details.forceName = f"{details.name} ({Path(scene).stem})", True
     details.setPostProcessor(_Styler(lambda layer: _paint(layer, colours, low, high, units)))

@@ -55,9 +55,10 @@ def merge(folder: str, *layers: str) -> None:
     for layer in layers:
         with rasterio.open(layer) as file:
             arrays.append(file.read(1))
+            profile = file.profile
     means, variances = np.split(np.array(arrays), 2)
-    _write(Path(folder, "plain_mean.tif"), means.mean(0), file.profile)
-    _write(Path(folder, "plain_variance.tif"), means.var(0) + variances.mean(0), file.profile)
+    _write(Path(folder, "plain_mean.tif"), means.mean(0), profile)
+    _write(Path(folder, "plain_variance.tif"), means.var(0) + variances.mean(0), profile)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ from ..models.card import Applicability
 from .arrays import Floats, Integers
 
 _SAMPLES = 96
-_CHUNK = 2048
+_CHUNK, _RUN = 2048, 128
+"""Products are taken in runs so short that BLAS starts no threads beside the networks'."""
 
 
 def _standardise(pixels: Floats, centre: list[float], scale: list[float]) -> Floats:
@@ -27,11 +28,13 @@ def _standardise(pixels: Floats, centre: list[float], scale: list[float]) -> Flo
 def _distances(samples: Floats, pixels: Floats) -> Floats:
     """From each of the (band, pixel) to the nearest of the (sample, band)."""
     weights, sizes = -2 * samples, np.square(samples).sum(axis=1, keepdims=True)
+    count = pixels.shape[1]
     squares = np.einsum("bp,bp->p", pixels, pixels)
-    for start in range(0, pixels.shape[1], _CHUNK):
-        products = weights @ pixels[:, start : start + _CHUNK]
+    runs = np.pad(pixels, ((0, 0), (0, -count % _RUN))).reshape(len(pixels), -1, _RUN).swapaxes(0, 1)
+    for start in range(0, count, _CHUNK):
+        products = weights @ runs[start // _RUN : (start + _CHUNK) // _RUN]
         products += sizes
-        squares[start : start + _CHUNK] += products.min(axis=0)
+        squares[start : start + _CHUNK] += products.min(axis=1).ravel()[: count - start]
     distances: Floats = np.sqrt(np.maximum(squares, 0))
     return distances
 

@@ -80,15 +80,15 @@ class Mixture:
         return shares
 
     def quantiles(self, levels: Sequence[float]) -> Floats:
-        """(level, pixel). The mixture's quantile lies between its members', and is found there."""
+        """(level, pixel)."""
         scores = ndtri(np.asarray(levels, float))
-        own = interpolation(scores).astype(self.knots.dtype) @ self.knots
-        found: Floats = own[0]
-        if len(own) > 1:
-            from .bisection import solve
+        found: Floats
+        if len(self.knots) == 1:
+            found = interpolation(scores).astype(self.knots.dtype) @ self.knots[0]
+        else:
+            from .inversion import solve
 
-            arrays = self.knots, np.asarray(levels), own.min(axis=0), own.max(axis=0)
-            found = solve(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+            found = solve(np.ascontiguousarray(self.knots, np.float32), np.asarray(levels, float), scores)
         order = np.argsort(scores)
         for lower, higher in pairwise(order):  # which rounding could have swapped
             np.maximum(found[lower], found[higher], out=found[higher])

@@ -54,7 +54,7 @@ class Workflow:
         if isinstance(definition, core.QgsProcessingParameterField):
             definition.setParentLayerParameterName(algorithm[like.parentLayerParameterName()].name)
         box = core.QgsProcessingModelParameter(asked.name)
-        box.setPosition(QPointF(130, 40 + 50 * len(self._asked)))
+        box.setPosition(QPointF(130, 40 + 60 * len(self._asked)))
         self.model.addModelParameter(definition, box)
         self._asked.append(asked.name)
 
@@ -74,6 +74,7 @@ class Workflow:
                 output = core.QgsProcessingModelOutput(value.label, value.label)
                 output.setChildOutputName(name)
                 output.setChildId(job)
+                output.setMandatory(True)
                 output.setPosition(QPointF(130 + 2.5 * _COLUMN, top + 36 * len(outputs)))
                 outputs[value.label] = output
                 continue

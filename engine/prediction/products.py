@@ -147,7 +147,8 @@ class Products:
                     0, 1
                 )
                 if knots.size:
-                    own = np.concatenate([own, knots[:, target, :, chunk]])
+                    flexible = knots[:, target, :, chunk]
+                    own = np.concatenate([own, flexible]) if len(own) else flexible
                 if np.isnan(own[0, 0]).all():
                     continue
                 mixture = Mixture(own, *bounds) if request.bounded else Mixture(own)
