@@ -22,7 +22,7 @@ lint: .venv/development .qgis/newest/run
 	MYPYPATH="$$(.qgis/newest/run python3 tools/qgis_types.py .venv/qgis-types)" .venv/bin/mypy
 
 test-engine: .venv/development
-	$(PY) -m pytest --ignore test/algorithms
+	$(PY) -m pytest -n 2 --ignore test/algorithms
 
 test-qgis: .venv/development .qgis/newest/run
 	$(IN_QGIS) .qgis/newest/run $(QGIS_TESTS)

@@ -11,8 +11,8 @@ import onnx
 import onnx.parser
 import pyarrow.csv
 import pyogrio.raw
-import shapely
 import rasterio
+import shapely
 import torch
 from affine import Affine
 from rasterio.windows import Window

@@ -30,7 +30,9 @@ def _distances(samples: Floats, pixels: Floats) -> Floats:
     weights, sizes = -2 * samples, np.square(samples).sum(axis=1, keepdims=True)
     count = pixels.shape[1]
     squares = np.einsum("bp,bp->p", pixels, pixels)
-    runs = np.pad(pixels, ((0, 0), (0, -count % _RUN))).reshape(len(pixels), -1, _RUN).swapaxes(0, 1)
+    runs = (
+        np.pad(pixels, ((0, 0), (0, -count % _RUN))).reshape(len(pixels), -1, _RUN).swapaxes(0, 1)
+    )
     for start in range(0, count, _CHUNK):
         products = weights @ runs[start // _RUN : (start + _CHUNK) // _RUN]
         products += sizes

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .job import Job, Product, parameter
 from .kinds import File, FileDestination, Number, Raster, Text
-from .predict import BANDS, DEVICES
+from .predict import BANDS, device_parameter
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,5 @@ class Distill(Job):
         "The numbers of the bands to feed the models, as for Predict.",
         advanced=True,
     )
-    device: str = parameter(
-        DEVICES,
-        "Device",
-        "Where to compute: auto, cpu or cuda. auto takes an NVIDIA GPU if one works.",
-        default="auto",
-        advanced=True,
-    )
+    device: str = device_parameter()
     model: str = parameter(FileDestination(), "Model", "The distilled model.", required=True)

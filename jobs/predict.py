@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from .errors import Refusal
 from .job import Product, parameter
@@ -23,9 +24,13 @@ from .kinds import (
 from .layers import EnsembleLayers, WritesRasters
 from .limits import MAX_BANDS, MAX_LEVELS, MAX_TILE
 
-DEVICES = Choice(("auto", "cpu", "cuda"))
 LEVELS = Numbers(Number(0.0001, 0.9999))
 BANDS = Numbers(Number(1, MAX_BANDS, whole=True))
+
+
+def device_parameter() -> Any:
+    text = "Where to compute: auto, cpu or cuda. auto takes an NVIDIA GPU if one works."
+    return parameter(Choice(("auto", "cpu", "cuda")), "Device", text, default="auto", advanced=True)
 
 
 @dataclass(frozen=True)
@@ -101,13 +106,7 @@ class PredictionOptions(WritesRasters):
         default="auto",
         advanced=True,
     )
-    device: str = parameter(
-        DEVICES,
-        "Device",
-        "Where to compute: auto, cpu or cuda. auto takes an NVIDIA GPU if one works.",
-        default="auto",
-        advanced=True,
-    )
+    device: str = device_parameter()
     scheduler: str | None = parameter(
         Text(),
         "Dask scheduler",

@@ -9,7 +9,7 @@ from .job import Product, parameter
 from .kinds import HTML, Choice, File, FileDestination, FolderDestination, Names, Number, Raster
 from .labels import Labelled
 from .limits import MAX_MEMBERS
-from .predict import BANDS, DEVICES
+from .predict import BANDS, device_parameter
 
 DISTRIBUTIONS = Choice(("auto", "normal", "quantile"))
 
@@ -99,13 +99,7 @@ class Train(Labelled):
         default=0,
         advanced=True,
     )
-    device: str = parameter(
-        DEVICES,
-        "Device",
-        "Where to train: auto, cpu or cuda. auto takes an NVIDIA GPU if one works.",
-        default="auto",
-        advanced=True,
-    )
+    device: str = device_parameter()
     model: str = parameter(
         FileDestination(), "Model", "The whole ensemble, as one ONNX file.", required=True
     )

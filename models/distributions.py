@@ -88,7 +88,9 @@ class Mixture:
         else:
             from .inversion import solve
 
-            found = solve(np.ascontiguousarray(self.knots, np.float32), np.asarray(levels, float), scores)
+            found = solve(
+                np.ascontiguousarray(self.knots, np.float32), np.asarray(levels, float), scores
+            )
         order = np.argsort(scores)
         for lower, higher in pairwise(order):  # which rounding could have swapped
             np.maximum(found[lower], found[higher], out=found[higher])

@@ -72,7 +72,15 @@ def _search(own: Any, slopes: Any, level: float, score: float, work: Any) -> Non
     halves it instead, and so does every other step where the members are so far apart that
     secants are slow.
     """
-    value, low, high, gain, shares, before, missed = work[0], work[1], work[2], work[3], work[4], work[5], work[6]
+    value, low, high, gain, shares, before, missed = (
+        work[0],
+        work[1],
+        work[2],
+        work[3],
+        work[4],
+        work[5],
+        work[6],
+    )
     members, place = len(own), (score - SCORES[0]) / STEP
     k = min(max(int(place), 0), KNOTS - 2)
     along, weight = np.float32(place - k), np.float32(1 / members)
@@ -86,7 +94,10 @@ def _search(own: Any, slopes: Any, level: float, score: float, work: Any) -> Non
             value[p] += quantile * weight
             gain[p] += (upper[p] - lower[p]) * scale
             low[p], high[p] = min(low[p], quantile), max(high[p], quantile)
-    wanted, near = np.float32(level * members), np.float32(_TOLERANCE * members * min(level, 1 - level))
+    wanted, near = (
+        np.float32(level * members),
+        np.float32(_TOLERANCE * members * min(level, 1 - level)),
+    )
     for step in range(_MOST_STEPS):
         _below(own, slopes, value, shares)
         far, halve = 0, step >= _SECANTS and step % 2 == 1

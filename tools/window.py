@@ -34,6 +34,8 @@ if __name__ == "__main__":
         shutil.unpack_archive(make_zip(Path(home)), profile / "python" / "plugins")
         (profile / "QGIS").mkdir()
         (profile / "QGIS" / "QGIS3.ini").write_text(_SETTINGS)
+        for name in ("scene.tif", "trained.onnx"):
+            shutil.copy(tools.parent / "test" / "stored" / name, home)
         variables = {key: value for key, value in os.environ.items() if key != "QGIS_PLUGINPATH"}
         variables |= {"ENGINE": variables.pop("TERRASIGMA_PYTHON"), "PICTURES": str(pictures)}
         variables["TERRASIGMA_CACHE"] = home

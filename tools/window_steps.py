@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -99,9 +100,17 @@ def show(name: str, *visible: str) -> Steps:
 def report(name: str) -> None:
     """The last one, in a browser."""
     page, shot = Path(resultsList.getResults()[-1].filename), os.path.abspath("page.png")
-    quiet = "--no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    quiet = (
+        "--no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    )
     options = f"--headless --no-sandbox --disable-gpu --hide-scrollbars --window-size=1200,1300 {quiet}".split()
-    command = ["chromium", *options, "--user-data-dir=browser", f"--screenshot={shot}", page.as_uri()]
+    command = [
+        "chromium",
+        *options,
+        "--user-data-dir=browser",
+        f"--screenshot={shot}",
+        page.as_uri(),
+    ]
     subprocess.run(command, check=True, capture_output=True)
     QImage(shot).save(str(Path(os.environ["PICTURES"], name)), quality=85)
 
@@ -114,11 +123,7 @@ def first_start() -> Steps:
     toolbox.searchBox.setText("terrasigma")
     yield from picture(window, "toolbox.png")
     button(iface.messageBar(), "Set up…").click()
-    [setup] = [
-        w
-        for w in QApplication.topLevelWidgets()
-        if "the engine" in w.windowTitle().lower()
-    ]
+    [setup] = [w for w in QApplication.topLevelWidgets() if "the engine" in w.windowTitle().lower()]
     yield from picture(setup, "setup.png")
     setup.close()
     toolbox.hide()
@@ -193,20 +198,25 @@ def rain() -> Steps:
 
 
 def batch() -> Steps:
-    dialog = BatchAlgorithmDialog(registry.createAlgorithmById("terrasigma:merge"), window)
-    dialog.resize(1100, 420)
+    names = "june", "july", "august"
+    project.clear()
+    project.addMapLayers(
+        [core.QgsRasterLayer(shutil.copy("scene.tif", f"{n}.tif"), n) for n in names]
+    )
+    dialog = BatchAlgorithmDialog(registry.createAlgorithmById("terrasigma:predict"), window)
+    dialog.resize(1200, 360)
     dialog.show()
-    panel, names = dialog.mainWidget(), ("radar_west", "radar_east", "other_product")
+    panel, context = dialog.mainWidget(), dialog.processingContext()
     panel.addRow(len(names) - panel.batchRowCount())
     for number, name in enumerate(names):
-        values = {
-            "MEANS": [layer(name).id(), layer("Rain rate").id()],
-            "MEAN": f"{name}_blend.tif",
-        }
-        panel.setRowValues(number, values, dialog.processingContext())
+        for key, value in (("INPUT", layer(name).id()), ("MODELS", ["trained.onnx"])):
+            panel.wrappers[number][panel.parameter_to_column[key]].setParameterValue(value, context)
+        output = panel.tblParameters.cellWidget(number + 1, panel.parameter_to_column["MEAN"])
+        output.setValue(f"{name}_height.tif")
     yield from picture(dialog, "batch.png")
     dialog.runButton().click()
-    yield lambda: len(list(Path().glob("*_blend.tif"))) == len(names)
+    yield lambda: len(list(Path().glob("*_height.tif"))) == len(names)
+    yield wait(1)
     dialog.close()
 
 
