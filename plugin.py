@@ -47,11 +47,12 @@ class TerraSigmaPlugin(QObject):
     def unload(self) -> None:
         self._withdraw_offer()
         if self._menu is not None:
+            self._menu.deleteLater()
             self._iface.pluginMenu().removeAction(self._menu.menuAction())
         client.stop_all()
         registry = QgsApplication.processingRegistry()
         if self._provider is not None and registry is not None:
-            registry.removeProvider(self._provider)
+            registry.removeProvider("terrasigma")  # by id, since QGIS may have deleted it already
         self._provider = None
         QCoreApplication.removeTranslator(self._translator)
 

@@ -122,6 +122,8 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         feedback: QgsProcessingFeedback,
     ) -> None:
         """Name and style the results that QGIS is going to load."""
+        if os.path.abspath(core.QgsProcessingUtils.tempFolder()) in results.get("MODEL", ""):
+            feedback.pushInfo(tr("The model is in a temporary file, which goes when QGIS closes."))
         values = [value if isinstance(value, list) else [value] for value in results.values()]
         for path in context.layersToLoadOnCompletion():
             if any(os.path.abspath(path) in own for own in values):

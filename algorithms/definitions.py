@@ -28,7 +28,9 @@ def _input(spec: Parameter) -> Any:
         return core.QgsProcessingParameterFeatureSource(*named, types=types)
     if isinstance(kind, kinds.File):
         if kind.many:
-            return core.QgsProcessingParameterMultipleLayers(*named, layerType=_SOURCES.File)
+            files = core.QgsProcessingParameterMultipleLayers(*named, layerType=_SOURCES.File)
+            files.setMetadata({"widget_wrapper": {"class": f"{__package__}.widgets.Files"}})
+            return files
         return core.QgsProcessingParameterFile(*named, fileFilter=f"{kind.filter};;All files (*)")
     if isinstance(kind, kinds.Fields):
         return core.QgsProcessingParameterField(

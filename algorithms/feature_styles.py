@@ -56,6 +56,8 @@ def style_features(layer: Any, ramp: core.QgsColorRamp) -> None:
         low = each.lowerBound() if number else -math.inf
         high = each.upperBound() if number + 1 < len(classes) else math.inf
         symbol = core.QgsSymbol.defaultSymbol(layer.geometryType())
+        if isinstance(symbol, core.QgsMarkerSymbol):
+            symbol.setSize(4)
         renderer.addClassRange(
             core.QgsRendererRange(max(low, -1e300), min(high, 1e300), symbol, each.label())
         )

@@ -16,7 +16,7 @@ from qgis.core import Qgis, QgsProcessingContext, QgsProcessingFeedback, QgsProc
 from qgis.PyQt.QtCore import Qt
 
 from ..jobs.errors import Refusal
-from ..jobs.protocol import NODATA_TAG
+from ..jobs.protocol import NODATA_TAG, ROW_FIELD
 from .processes import Cancelled
 from .text import tr
 
@@ -177,7 +177,7 @@ def vector_source(algorithm: Any, name: str, raw: Any, context: QgsProcessingCon
             _temporary(features.sourceName(), ".gpkg"),
             core.QgsVectorFileWriter.SaveVectorOptions(),
         )
-        options.layerOptions = ["FID=terrasigma_row", "SPATIAL_INDEX=NO"]
+        options.layerOptions = [f"FID={ROW_FIELD}", "SPATIAL_INDEX=NO"]
         layout = features.fields(), features.wkbType(), features.sourceCrs()
         writer = core.QgsVectorFileWriter.create(
             path, *layout, core.QgsCoordinateTransformContext(), options

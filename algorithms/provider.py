@@ -59,7 +59,7 @@ class Provider(QgsProcessingProvider):
     def unload(self) -> None:
         from processing.core.ProcessingConfig import ProcessingConfig
 
-        ProcessingConfig.removeSetting(SETTING)
+        ProcessingConfig.settings.pop(SETTING, None)  # QGIS may unload a provider twice
 
     def loadAlgorithms(self) -> None:
         for job in JOBS.values():

@@ -1,4 +1,4 @@
-"""`in_qgis.py FILE` runs the jobs in a JSON file through Processing, and replaces them by their costs."""
+"""`in_qgis.py FILE` runs a JSON file's jobs in Processing, and replaces them by their costs."""
 
 from __future__ import annotations
 

@@ -11,6 +11,8 @@ import numpy as np
 import rasterio
 from timing import Timing, command, row, run, table, timed
 
+from terrasigma.engine.runtimes.openvino import precisions
+
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
 LAYERS = {"mean": "mean.tif", "variance": "variance.tif"}
 SMALL, LARGE = 3072, 8192
@@ -51,18 +53,23 @@ def _unet(values: np.ndarray) -> float:
     )
     plain = timed([*BASELINES, "loop", scene, model, "."])
     row("the plain loop", "ONNX Runtime in float32", plain, "1", "")
-    for precision in ("float32", "auto", "int8"):
-        timing = run("predict", input=scene, models=model, precision=precision, **LAYERS)
+    ways = [(precision, {}) for precision in ("float32", "auto", "int8")]
+    if "bfloat16" in precisions():  # OpenVINO can be held to what an older processor has
+        ways += [(precision, {"ONEDNN_MAX_CPU_ISA": "AVX2"}) for precision in ("auto", "int8")]
+    for precision, limit in ways:
+        timing = timed(
+            command("predict", input=scene, models=model, precision=precision, **LAYERS), limit
+        )
         if precision == "float32":
             Path("exact.tif").write_bytes(Path("mean.tif").read_bytes())
         row(
-            precision,
+            precision + ", held to AVX2" * bool(limit),
             _way(timing),
             timing,
             f"{plain.seconds / timing.seconds:.1f}",
             _deviation("exact.tif"),
         )
-        if precision == "auto":
+        if precision == "auto" and not limit:
             outside = _outside(timing, scene, model)
     print(f"\nOutside inference, with auto: {outside}")
     return plain.seconds / SMALL**2

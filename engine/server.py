@@ -70,3 +70,4 @@ def serve(parent_id: int) -> None:
             channel.info(traceback.format_exc())
             channel.send("error", f"TerraSigma failed unexpectedly: {error!r}. See the log.")
         channel.partials.clear()
+    os._exit(0)  # unloading torch would keep the process for seconds after QGIS has gone

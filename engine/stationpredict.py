@@ -83,10 +83,10 @@ def _remarks(
         )
     if card.stations and (count := int((stations == 0).sum())):
         feedback.info(
-            f"{count:,} rows are of stations that were not in training, and get wider errors."
+            f"Rows of stations that were not in training, which get wider errors: {count:,}."
         )
     if count := int(np.isnan(x[MEAN]).sum()):
-        feedback.warning(f"{count:,} rows have no forecast, and stay empty.")
+        feedback.warning(f"Rows without a forecast, which stay empty: {count:,}.")
 
 
 def run(job: StationPredict, feedback: Feedback) -> Results:

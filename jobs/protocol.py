@@ -16,6 +16,8 @@ from .job import Job
 
 NODATA_TAG = "TERRASIGMA_NODATA"
 """A band's tag for the nodata that a user set in QGIS: JSON pairs of a lowest and a highest value."""
+ROW_FIELD = "terrasigma_row"
+"""The row id in a layer that the plugin has exported. It is none of the user's fields."""
 
 
 def encode_job(job: Job) -> str:

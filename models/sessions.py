@@ -44,7 +44,7 @@ class Session:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not optimise:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._name = name
+        self.name = name
         try:
             self.native = onnxruntime.InferenceSession(
                 graph.SerializeToString(), options, list(providers), enable_fallback=False
@@ -58,5 +58,5 @@ class Session:
         try:
             results = self.native.run(None, {name: tensors[name] for name in self._inputs})
         except Exception as error:
-            raise failure(self._name, error) from error
+            raise failure(self.name, error) from error
         return dict(zip(self._outputs, results, strict=True))

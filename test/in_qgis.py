@@ -60,7 +60,7 @@ def close(found, expected, tolerance=1e-4):
 
 def features(path):
     layer = core.QgsVectorLayer(str(path))
-    return [dict(zip(layer.fields().names(), row.attributes())) for row in layer.getFeatures()]
+    return [row.attributeMap() for row in layer.getFeatures()]
 
 
 def layers():

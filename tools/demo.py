@@ -1,4 +1,4 @@
-"""Train, predict and merge the sample through QGIS: `demo.py FOLDER`. Run it with QGIS's Python."""
+"""Train, predict and merge the sample through QGIS: `demo.py FOLDER [MINUTES]`, in its Python."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def draw(path: Path, panels: dict[str, Any]) -> None:
     image.save(str(path), quality=88)
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, minutes: str = "0.7") -> None:
     def out(name: str) -> str:
         return str(folder / name)
 
@@ -98,7 +98,7 @@ def main(folder: Path) -> None:
         INPUTS=[scene],
         LABELS=labels,
         MEMBERS=3,
-        MINUTES=0.7,
+        MINUTES=minutes,
         MODEL=out("swir.onnx"),
         REPORT=out("training.html"),
     )
@@ -143,4 +143,4 @@ def main(folder: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as profile:
         headless.start(Path(profile))
-        main(Path(sys.argv[1]).resolve())
+        main(Path(sys.argv[1]).resolve(), *sys.argv[2:])

@@ -1,4 +1,4 @@
-"""Make up the tutorials' plots, rain and forecasts, beside the sample: `make_tutorial_data.py FOLDER`."""
+"""Make up the tutorials' plots, rain and forecasts: `make_tutorial_data.py FOLDER`."""
 
 from __future__ import annotations
 

@@ -52,7 +52,8 @@ def _row(spec: Parameter) -> str:
     )
     values = spec.default if isinstance(spec.default, tuple) else [spec.default]
     default = ", ".join(str(value).lower() for value in values if value is not None)
-    return f"| {name} | {_kind(spec.kind)} | *{spec.label}.* {spec.help}{f' Default: {default}.' * bool(default)} |"
+    meaning = f"*{spec.label}.* {spec.help}" + f" Default: {default}." * bool(default)
+    return f"| {name} | {_kind(spec.kind)} | {meaning} |"
 
 
 def _section(job: type[Job]) -> list[str]:

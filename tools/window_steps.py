@@ -16,6 +16,7 @@ import processing
 from processing.core.ProcessingResults import resultsList
 from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
 from processing.modeler.ModelerDialog import ModelerDialog
+from processing.modeler.ModelerParametersDialog import ModelerParametersDialog
 from qgis import core, utils
 from qgis.PyQt.QtCore import QDateTime, QRect, Qt, QTimer
 from qgis.PyQt.QtGui import QImage
@@ -46,7 +47,7 @@ def layer(name: str) -> Any:
 
 
 def add_sample(name: str) -> Steps:
-    project.clear()
+    iface.newProject()
     [menu] = [own for own in iface.pluginMenu().findChildren(QMenu) if own.title() == "TerraSigma"]
     next(action for action in menu.actions() if name in action.text()).trigger()
     yield wait(1)
@@ -93,17 +94,25 @@ def show(name: str, *visible: str) -> Steps:
     for dock in window.findChildren(QDockWidget):
         if dock.windowTitle() in ("Browser", "Results Viewer"):
             dock.hide()
-    iface.mapCanvas().zoomToProjectExtent()
+    yield wait(0.5)
+    iface.setActiveLayer(layer(visible[0]))
+    iface.zoomToActiveLayer()
     yield from picture(window, name)
 
 
 def report(name: str) -> None:
     """The last one, in a browser."""
     page, shot = Path(resultsList.getResults()[-1].filename), os.path.abspath("page.png")
-    quiet = (
-        "--no-first-run --disable-background-networking --disable-component-update --disable-sync"
-    )
-    options = f"--headless --no-sandbox --disable-gpu --hide-scrollbars --window-size=1200,1300 {quiet}".split()
+    options = [
+        "--headless",
+        "--no-sandbox",
+        "--hide-scrollbars",
+        "--window-size=1200,1500",
+        "--no-first-run",
+    ]
+    options += [
+        f"--disable-{name}" for name in ("gpu", "background-networking", "component-update", "sync")
+    ]
     command = [
         "chromium",
         *options,
@@ -127,6 +136,7 @@ def first_start() -> Steps:
     yield from picture(setup, "setup.png")
     setup.close()
     toolbox.hide()
+    utils.reloadPlugin("terrasigma")  # as an update does
     os.environ["TERRASIGMA_PYTHON"] = os.environ["ENGINE"]
 
 
@@ -180,6 +190,16 @@ def model_builder() -> Steps:
     builder.resize(1280, 640)
     builder.show()
     yield from picture(builder, "model_builder.png")
+    step = ModelerParametersDialog(
+        registry.algorithmById("terrasigma:predict"), builder.model(), "predict"
+    )
+    step.show()
+    step.resize(700, 560)
+    yield from picture(step, "model_builder_step.png")
+    [source] = step.createAlgorithm().parameterSources()["MODELS"]
+    if (source.outputChildId(), source.outputName()) != ("train", "MODEL"):
+        raise RuntimeError("The step's dialog has lost the trained model.")
+    step.close()
     builder.close()
 
 
@@ -199,24 +219,31 @@ def rain() -> Steps:
 
 def batch() -> Steps:
     names = "june", "july", "august"
-    project.clear()
+    iface.newProject()
     project.addMapLayers(
         [core.QgsRasterLayer(shutil.copy("scene.tif", f"{n}.tif"), n) for n in names]
     )
     dialog = BatchAlgorithmDialog(registry.createAlgorithmById("terrasigma:predict"), window)
-    dialog.resize(1200, 360)
     dialog.show()
     panel, context = dialog.mainWidget(), dialog.processingContext()
+    outputs = []
     panel.addRow(len(names) - panel.batchRowCount())
     for number, name in enumerate(names):
         for key, value in (("INPUT", layer(name).id()), ("MODELS", ["trained.onnx"])):
             panel.wrappers[number][panel.parameter_to_column[key]].setParameterValue(value, context)
         output = panel.tblParameters.cellWidget(number + 1, panel.parameter_to_column["MEAN"])
+        output.setTemporaryOutput(False)
         output.setValue(f"{name}_height.tif")
+        outputs.append(output)
+    dialog.resize(1200, 360)
     yield from picture(dialog, "batch.png")
+    for output in outputs:
+        output.setValue(os.path.abspath(output.getValue()))
     dialog.runButton().click()
-    yield lambda: len(list(Path().glob("*_height.tif"))) == len(names)
-    yield wait(1)
+    log = dialog.findChild(QTextEdit, "txtLog")
+    yield lambda: "Batch execution completed" in log.toPlainText()
+    if len(list(Path().glob("*_height.tif"))) < len(names):
+        raise RuntimeError(log.toPlainText())
     dialog.close()
 
 
@@ -266,4 +293,5 @@ def advance(steps: Steps, is_ready: Callable[[], object]) -> None:
 
 
 sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+sys.excepthook = lambda *error: (traceback.print_exception(*error), os._exit(1))  # not a dialog
 advance(everything(), wait(3))

@@ -58,14 +58,14 @@ class FeatureLabels:
 
     def summarise(self, feedback: Feedback) -> None:
         counts = {
-            "have no geometry": (~self._placed).sum(),
-            "have no value": (self._placed & ~self._usable).sum(),
-            "lie outside the scenes": (self._usable & ~self._inside).sum(),
-            "are duplicates in a pixel": self._sharing.sum(),
+            "without a geometry": (~self._placed).sum(),
+            "without a value": (self._placed & ~self._usable).sum(),
+            "outside the scenes": (self._usable & ~self._inside).sum(),
+            "in the same pixel as another": self._sharing.sum(),
         }
         feedback.info(
-            f"{self.name}: {self._inside.sum()} of {len(self._inside)} features lie on the scenes; "
-            f"{', '.join(f'{count} {what}' for what, count in counts.items())}."
+            f"{self.name}: {self._inside.sum()} of {len(self._inside)} features are used"
+            f"{''.join(f'; {count} {what}' for what, count in counts.items() if count)}."
         )
 
 

@@ -8,8 +8,13 @@ from typing import Any
 from .page import number
 
 
-def verdict(subject: str, scores: Mapping[str, Any], units: str | None) -> str:
-    """`subject` begins the sentence, as in "On held-out ground, the map of height"."""
+def verdict(
+    subject: str, scores: Mapping[str, Any], units: str | None, fair: float | None = None
+) -> str:
+    """`subject` begins the sentence, as in "On held-out ground, the map of height".
+
+    `fair` is the coverage to judge by, where labels on a bound, such as no rain, raise the plain one.
+    """
     text = (
         f"{subject} is typically off by {number(scores['rmse'])} {units or ''}".rstrip() + " (RMSE)"
     )
@@ -21,8 +26,8 @@ def verdict(subject: str, scores: Mapping[str, Any], units: str | None) -> str:
         )
     if (covered := scores["coverage_90"]) is None:
         return f"{text}."
-    judged = (
-        "are too narrow" if covered < 0.85 else "are on the safe side" if covered > 0.95 else "hold"
-    )
+    fair = covered if fair is None else fair
+    judged = "are too narrow" if fair < 0.85 else "are on the safe side" if fair > 0.95 else "hold"
     share = f"{100 * covered:.0f} % of the labels lie in the 90 % interval"
+    share += f" ({100 * fair:.0f} %, allowing for those on its ends)" * (abs(covered - fair) > 0.02)
     return f"{text}. Its error bars {judged}: {share}."

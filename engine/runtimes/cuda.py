@@ -2,18 +2,52 @@
 
 from __future__ import annotations
 
+import threading
 from functools import cache
+from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime
 
 from ...models import graphs
 from ...models.errors import ModelError
-from ...models.sessions import CPU, Session
+from ...models.sessions import CPU, Session, Tensors, failure
 from ...models.stages import core_nodes
 from .runtime import Run
 
 PROVIDER = "CUDAExecutionProvider"
+
+
+class Bound:
+    """A session whose results are copied into the same arrays each time, one set for each thread.
+
+    A batch's results take hundreds of megabytes, and fresh memory that large is slow to touch.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._threads = session, threading.local()
+
+    def __call__(self, tensors: Tensors) -> dict[str, Any]:
+        native, own = self._session.native, self._threads
+        fed = {
+            value.name: np.ascontiguousarray(tensors[value.name], np.float32)
+            for value in native.get_inputs()
+        }
+        shapes = [values.shape for values in fed.values()]
+        if getattr(own, "shapes", None) != shapes:  # a plain run shows the results' shapes
+            own.results, own.shapes, own.binding = self._session(fed), shapes, native.io_binding()
+            for name, array in own.results.items():
+                own.binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+            return dict(own.results)
+        try:
+            for name, values in fed.items():
+                own.binding.bind_cpu_input(name, values)
+            native.run_with_iobinding(own.binding)
+            own.binding.synchronize_outputs()
+        except Exception as error:  # its exceptions share no other base
+            raise failure(self._session.name, error) from error
+        return dict(own.results)
 
 
 @cache
@@ -42,7 +76,7 @@ def open_session(graph: onnx.ModelProto, name: str, precision: str) -> Run:
     session = Session(graph, name, providers=[(PROVIDER, options), CPU])
     if PROVIDER not in session.native.get_providers():  # it falls back without raising
         raise ModelError(f"{name} could not be loaded onto the GPU; set DEVICE to cpu.")
-    return session
+    return Bound(session)
 
 
 def to_float16(graph: onnx.ModelProto) -> onnx.ModelProto:

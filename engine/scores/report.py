@@ -114,8 +114,11 @@ def write_report(
     verdicts, sections = [], []
     for target, own_units, evaluation, own in zip(targets, units, evaluations, scores, strict=True):
         comparisons = [_comparison(own[0], other) for other in own[1:]]
+        pit, fair = evaluation.sample.rows()[:, -1], None
+        if own[0]["crps_from"] == own[0]["interval_from"] == "quantiles":
+            fair = float((np.abs(pit - 0.5) <= 0.45).mean())
         verdicts.append(
-            " ".join([verdict(f"The map of {target}", own[0], own_units), *comparisons])
+            " ".join([verdict(f"The map of {target}", own[0], own_units, fair), *comparisons])
         )
         pictures = _pictures(evaluation, own_units, own[0]["effective_resolution_unit"])
         sections += [

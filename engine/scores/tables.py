@@ -50,11 +50,8 @@ def _table(
         for key, label in labels.items()
     ]
     for name, own in zip(names, columns, strict=True):
-        for reason in dict.fromkeys(r for key, r in own["undefined"].items() if key in labels):
-            which = ", ".join(
-                label for k, label in labels.items() if own["undefined"].get(k) == reason
-            )
-            notes.append(f"{name} has no {which}: {reason}.")
+        reasons = dict.fromkeys(r for key, r in own["undefined"].items() if key in labels)
+        notes += [f"A dash for {name} means that {', or '.join(reasons)}."] * bool(reasons)
     return Table(title, ["", *names], rows, notes)
 
 

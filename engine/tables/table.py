@@ -14,6 +14,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.crs import CRS
 
 from ...jobs.errors import Refusal
+from ...jobs.protocol import ROW_FIELD
 from ..arrays import Floats, Geometries
 from .fields import find_field, numbers
 from .sheets import SUFFIXES, read_sheet
@@ -58,7 +59,10 @@ def read_table(source: str, expected: Sequence[str] = ()) -> Table:
                 f"{name} has several layers ({', '.join(layers)}); "
                 f"name one, as in {name}|layername={layers[0]}."
             )
-        meta, columns = pyogrio.read_arrow(path, layer=layer or next(iter(layers), None))
+        layer = layer or next(iter(layers), None)
+        # A GeoPackage's row ids are a field to its users, who join tables by them.
+        has_ids = pyogrio.read_info(path, layer=layer)["fid_column"] not in ("", None, ROW_FIELD)
+        meta, columns = pyogrio.read_arrow(path, layer=layer, return_fids=has_ids)
     except (DataSourceError, DataLayerError, OSError) as error:
         raise Refusal(
             f"{source} cannot be opened as a table or a vector layer ({error}); "

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -16,11 +17,12 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from ..arrays import Geometries
 from ..feedback import Feedback
 from ..names import distinct
 from .table import Table
 
-_TYPES = {0: "Point", 3: "Polygon", 4: "MultiPoint", 6: "MultiPolygon"}
+_TYPES = {0: "Point", 1: "LineString", 3: "Polygon", 4: "MultiPoint", 6: "MultiPolygon"}
 
 
 def _as_text(column: Any) -> Any:
@@ -30,6 +32,25 @@ def _as_text(column: Any) -> Any:
     column = column.cast(pa.string())
     formula = pc.match_substring_regex(column, r"^\s*([=@]|[-+].*[^\d.,eE+\- ])")
     return pc.if_else(formula, pc.binary_join_element_wise("'", column, ""), column)
+
+
+def _can_number_rows(column: Any) -> bool:
+    """A GeoPackage is read in the order of its row ids, so they must rise."""
+    if column.type != pa.int64() or column.null_count:
+        return False
+    return bool((np.diff(column.to_numpy(), prepend=0) > 0).all())
+
+
+def _of_one_kind(geometries: Geometries) -> tuple[str, Geometries]:
+    """QGIS needs one kind to show a layer as one, so single polygons join the multiple ones."""
+    ids = shapely.get_type_id(geometries)
+    kinds = set(ids.tolist()) - {-1}
+    if kinds == {3, 6}:
+        kinds, geometries = {6}, geometries.copy()
+        geometries[ids == 3] = shapely.multipolygons(geometries[ids == 3][:, None])
+    if len(kinds) != 1 or min(kinds) not in _TYPES:
+        return "Unknown", geometries
+    return _TYPES[min(kinds)] + " Z" * bool(shapely.has_z(geometries).any()), geometries
 
 
 def write_table(path: Path, table: Table, added: Mapping[str, Any], feedback: Feedback) -> None:
@@ -48,28 +69,17 @@ def write_table(path: Path, table: Table, added: Mapping[str, Any], feedback: Fe
         pyarrow.csv.write_csv(pa.table(list(map(_as_text, columns)), header), path)
         return
     row_id, shape = distinct(["fid", "geom"], names)
+    if "fid" in own and _can_number_rows(table.columns["fid"]):
+        row_id = "fid"
     spatial: dict[str, Any] = {}
     if table.geometries is not None:
-        kinds = set(shapely.get_type_id(table.geometries).tolist()) - {-1}
-        # QGIS needs one kind to show the layer as one, so single parts join the multiple ones.
-        kind = (
-            _TYPES.get(max(kinds), "Unknown")
-            if kinds and (len(kinds) == 1 or kinds == {3, 6})
-            else "Unknown"
+        kind, geometries = _of_one_kind(table.geometries)
+        columns.append(
+            pa.array(shapely.to_wkb(geometries, output_dimension=3, flavor="iso"), pa.binary())
         )
-        geometries = shapely.force_2d(table.geometries)
-        if kinds == {3, 6}:
-            single = shapely.get_type_id(geometries) == 3
-            geometries[single] = shapely.multipolygons(geometries[single][:, None])
-        columns, names = (
-            [*columns, pa.array(shapely.to_wkb(geometries), pa.binary())],
-            [*names, shape],
-        )
-        spatial = {
-            "geometry_name": shape,
-            "geometry_type": kind,
-            "crs": table.crs and table.crs.to_wkt(),
-        }
+        names.append(shape)
+        crs = table.crs and table.crs.to_wkt()
+        spatial = {"geometry_name": shape, "geometry_type": kind, "crs": crs}
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")

@@ -36,7 +36,7 @@
 <message><source>Seed</source><translation type="unfinished"/></message>
 <message><source>Starts the random numbers. On one CPU, without a time limit, the same seed gives the same model.</source><translation type="unfinished"/></message>
 <message><source>Device</source><translation type="unfinished"/></message>
-<message><source>Where to train: auto, cpu or cuda. auto takes an NVIDIA GPU if one works.</source><translation type="unfinished"/></message>
+<message><source>Where to compute: auto, cpu or cuda. auto takes an NVIDIA GPU if one works.</source><translation type="unfinished"/></message>
 <message><source>Model</source><translation type="unfinished"/></message>
 <message><source>The whole ensemble, as one ONNX file.</source><translation type="unfinished"/></message>
 <message><source>Report</source><translation type="unfinished"/></message>
@@ -70,7 +70,6 @@
 <message><source>How overlapping tiles are joined: feather fades one into the next and leaves no seams; average is the plain average.</source><translation type="unfinished"/></message>
 <message><source>Precision</source><translation type="unfinished"/></message>
 <message><source>The numbers that the network computes with: auto, float32, float16, bfloat16 or int8. auto takes the fastest that stays within 5 % of the predicted standard deviation on samples of this input.</source><translation type="unfinished"/></message>
-<message><source>Where to compute: auto, cpu or cuda. auto takes an NVIDIA GPU if one works.</source><translation type="unfinished"/></message>
 <message><source>Dask scheduler</source><translation type="unfinished"/></message>
 <message><source>The address of a Dask cluster to predict on, such as tcp://127.0.0.1:8786. Its workers must reach the predictors and the models by the same paths.</source><translation type="unfinished"/></message>
 <message><source>Allow values far outside the training range</source><translation type="unfinished"/></message>
@@ -304,5 +303,6 @@
 <message><source>Add the station sample</source><translation type="unfinished"/></message>
 <message><source>{} names another engine, which stays in use until you clear it.</source><translation type="unfinished"/></message>
 <message><source>Another set-up is running; wait for it to finish.</source><translation type="unfinished"/></message>
+<message><source>ONNX models (*.onnx)</source><translation type="unfinished"/></message>
 </context>
 </TS>

@@ -198,3 +198,19 @@ def test_a_list_of_layers_is_loaded_and_a_bad_one_fails_last(models):
             folder="again",
         )
     assert len(os.listdir("again")) == 4
+
+
+def test_the_models_field_keeps_its_files():
+    """Fill Down and the history set a field to a value, and read it back."""
+    from processing.gui.wrappers import WidgetWrapperFactory
+
+    algorithm, context = (
+        core.QgsApplication.processingRegistry().algorithmById("terrasigma:predict"),
+        core.QgsProcessingContext(),
+    )
+    wrapper = WidgetWrapperFactory.create_wrapper(algorithm.parameterDefinition("MODELS"), None)
+    field = wrapper.createWrappedWidget(context)
+    for value in (["/a b/é.onnx"], ["/a b/1.onnx", "/a b/2.onnx"], None):
+        wrapper.setParameterValue(value, context)
+        assert wrapper.parameterValue() == value
+    assert "*.onnx" in field.filter()

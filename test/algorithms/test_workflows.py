@@ -1,6 +1,8 @@
 """The shipped workflows, on the samples, as the tutorials run them."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -127,3 +129,16 @@ def test_the_station_tutorial():
     assert np.std(mean - observed) < 1 < np.sqrt(np.mean((raw - observed) ** 2)) / 1.5
     assert 0.8 < np.mean((low <= observed) & (observed <= high)) < 0.98
     assert (len(rows), rows[0]["station"]) == (150, "001")
+
+
+def test_the_demo_leaves_a_picture_and_a_project(root):
+    subprocess.run([sys.executable, root / "tools" / "demo.py", "demo", "0.25"], check=True)
+    assert json.loads(Path("demo/scores.json").read_text())[0]["r2"] > 0.6
+    assert core.QgsProject.instance().read("demo/demo.qgz")
+    assert sorted(name.lower() for name, layer in layers().items() if layer.isValid()) == [
+        "mean",
+        "sd",
+        "sentinel-2",
+        "variance",
+    ]
+    assert (read("demo/demo.jpg")[:, 40:430].reshape(3, 390, 4, -1).std(axis=(0, 1, 3)) > 20).all()

@@ -116,6 +116,16 @@ def test_the_gpus_float16_graph_scales_in_float32():
     )
 
 
+def test_the_gpus_bound_results_follow_their_input():
+    """The binding is the same on any provider."""
+    session = Session(onnx.load(deep("k.onnx")), "k")
+    bound = cuda.Bound(session)
+    for seed, side in enumerate((20, 20, 20, 30, 30)):
+        fed = {"x": smooth(2, 1, side, side, seed=seed)}
+        for name, values in bound(fed).items():
+            close(values, session(fed)[name])
+
+
 @pytest.mark.skipif(not gpu.has_gpu() or bool(cuda.obstacle()), reason="it needs a working GPU")
 @pytest.mark.parametrize(
     ("precision", "allowed"), [("float32", 1e-3), ("float16", 0.05), ("auto", 0.05)]

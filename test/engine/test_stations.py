@@ -132,7 +132,7 @@ def test_unknown_stations_and_missing_values_are_predicted(model):
     assert sd[1] > sd[0]
     assert mean[2] == mean[0] == pytest.approx(mean[3], abs=0.5)
     assert np.isnan(mean[4])
-    assert "1 rows have no forecast" in log
+    assert "Rows without a forecast, which stay empty: 1." in log
     assert rows("o.gpkg")[0]["mean"] == "=1+1"
     terrasigma.stationpredict(input="new.csv", model=model, output="o.csv")
     assert ',"\'=1+1",' in Path("o.csv").read_text()

@@ -121,7 +121,7 @@ def test_points_in_another_crs_are_placed_and_counted(ground, steps):
         "train", inputs="a.tif", points="p.gpkg", field="height", members=1, model="m.onnx"
     )
     assert (
-        "401 of 404 features lie on the scenes; 1 have no geometry, 1 have no value, 1 lie outside the scenes, 1 are duplicates"
+        "401 of 404 features are used; 1 without a geometry; 1 without a value; 1 outside the scenes; 1 in the same pixel"
         in log
     )
     assert rmse(predict("a.tif", "m.onnx"), ground) < 2.5

@@ -1,4 +1,5 @@
 import numpy as np
+import pyogrio.raw
 import pytest
 import rasterio
 import shapely
@@ -168,3 +169,21 @@ def test_the_correlation_travels_from_the_model_through_merge(root):
         zones="z.gpkg",
         output="o.gpkg",
     )
+
+
+def test_zones_keep_their_ids_and_heights():
+    ones, shapes = (
+        np.ones((9, 9), "float32"),
+        shapely.force_3d([box(0, 0, 2, 2), box(0, 0, 3, 3)], 40),
+    )
+    options = {
+        "mean": raster("m.tif", ones),
+        "variance": "m.tif",
+        "range": 10,
+        "per": "pixel",
+        "output": "o.gpkg",
+    }
+    terrasigma.zonal(zones=vector("z.gpkg", shapes, fid=[3, 7]), **options)
+    meta, ids, written, [totals] = pyogrio.raw.read("o.gpkg", columns=["total"], return_fids=True)
+    assert (meta["geometry_type"], ids.tolist(), totals.tolist()) == ("Polygon Z", [3, 7], [4, 9])
+    assert (shapely.get_coordinates(shapely.from_wkb(written), include_z=True)[:, 2] == 40).all()
