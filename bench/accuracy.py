@@ -20,7 +20,6 @@ from terrasigma.engine.rasters.reading import Raster
 from terrasigma.engine.rasters.resampling import aligned
 from terrasigma.engine.scores.formulas import CRPS_LEVELS
 
-_DISTILL_MINUTES = 1
 _POLYGONS = ("tree_cover", "biomass", "canopy")
 
 
@@ -127,7 +126,7 @@ def main() -> None:
     for cells in polygons:
         row(*cells)
     table(
-        f"Distilled for {_DISTILL_MINUTES} minute",
+        "Distilled",
         "case",
         "CRPS",
         "against the ensemble's",
@@ -138,7 +137,6 @@ def main() -> None:
             "distill",
             models=f"{case.name}.onnx",
             inputs=case.scenes,
-            minutes=_DISTILL_MINUTES,
             model=f"{case.name}-small.onnx",
         )
         scores, _ = _scores(case, f"{case.name}-small.onnx")

@@ -81,7 +81,7 @@ def _ensemble(values: np.ndarray, plain: float) -> None:
         "distill",
         models=model,
         inputs=model.with_suffix(".scene.tif"),
-        minutes=0.5,
+        minutes=1,
         model="small.onnx",
     )
     baseline = 5 * plain * LARGE**2

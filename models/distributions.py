@@ -95,7 +95,9 @@ class Mixture:
         for lower, higher in pairwise(order):  # which rounding could have swapped
             np.maximum(found[lower], found[higher], out=found[higher])
         bounds: Any = self.low, self.high
-        return found if bounds == (None, None) else found.clip(*bounds)
+        if bounds != (None, None):
+            found.clip(*bounds, out=found)
+        return found
 
     def pit(self, observed: Floats, generator: np.random.Generator) -> Floats:
         """P(Y ≤ observed), drawn at random within a mass: uniform for a calibrated forecast."""

@@ -92,7 +92,7 @@ def stations(folder: Path) -> None:
     count, days = 30, 125
     longitude, latitude = generator.uniform((7, 48), (13, 52), (count, 2)).round(2).T
     elevation, own = generator.gamma(2, 180, count).round(), generator.normal(0, 0.6, count)
-    rows = []
+    rows: list[Any] = []
     for day in range(days):
         weather = 2 + day / 15 + generator.normal(0, 3) - 0.8 * (latitude - 50)
         cloud = generator.uniform(0, 1, count).round(2)

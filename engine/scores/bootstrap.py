@@ -38,11 +38,11 @@ class Blocks:
 
     def differences(self, index: int) -> dict[str, Any]:
         """The first map's RMSE, MAE and CRPS less those of another, each with a 95 % interval."""
-        keys, sums = np.concatenate(self._keys), np.concatenate(self._sums)
+        keys = np.concatenate(self._keys)
         while keys[:, 1:].any() and len(np.unique(keys // (1, 2, 2), axis=0)) >= _BLOCKS:
             keys[:, 1:] //= 2
         blocks = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-        sums = np.array([np.bincount(blocks, column) for column in sums.T]).T
+        sums = np.array([np.bincount(blocks, own) for own in np.concatenate(self._sums).T]).T
         count = len(sums)
         draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _DRAWS)
         totals = np.vstack([sums.sum(axis=0), draws @ sums])

@@ -274,6 +274,7 @@
 <message><source>Station forecasts</source><translation type="unfinished"/></message>
 <message><source>Models and set-up</source><translation type="unfinished"/></message>
 <message><source>Example</source><translation type="unfinished"/></message>
+<message><source>The model is in a temporary file, which goes when QGIS closes.</source><translation type="unfinished"/></message>
 <message><source>Cancelled.</source><translation type="unfinished"/></message>
 <message><source>{} is an input of this job; give the output another name.</source><translation type="unfinished"/></message>
 <message><source>The engine stopped unexpectedly: {}. No unfinished file is left; try again.</source><translation type="unfinished"/></message>

@@ -272,7 +272,9 @@ def test_the_precipitation_workflow_on_satrains_layout(cases, steps):
         exceedance=sorted(Path("maps").glob("*exceedance.tif")),
         **truth("test"),
     )
-    labelled = np.array([half("test", stamp)[4:, :-3] for stamp in halves])
+    labelled = np.array([half("test", s) + 0 * half("predictors", s)[0] for s in halves])[
+        :, 4:, :-3
+    ]
     assert own["count"] == (~np.isnan(labelled)).sum()
     assert own["correlation"] > 0.3
     assert [(e["threshold"], e["probability_from"]) for e in own["thresholds"]] == [
