@@ -82,9 +82,9 @@ class Mixture:
     def quantiles(self, levels: Sequence[float]) -> Floats:
         """(level, pixel)."""
         scores = ndtri(np.asarray(levels, float))
-        found: Floats
+
         if len(self.knots) == 1:
-            found = interpolation(scores).astype(self.knots.dtype) @ self.knots[0]
+            found: Floats = interpolation(scores).astype(self.knots.dtype) @ self.knots[0]
         else:
             from .inversion import solve
 
@@ -97,7 +97,7 @@ class Mixture:
         bounds: Any = self.low, self.high
         if bounds != (None, None):
             found.clip(*bounds, out=found)
-        return found
+        return np.asarray(found)
 
     def pit(self, observed: Floats, generator: np.random.Generator) -> Floats:
         """P(Y ≤ observed), drawn at random within a mass: uniform for a calibrated forecast."""

@@ -155,11 +155,10 @@ def test_setup_can_be_interrupted_and_then_predicts(profile, monkeypatch):
     assert sorted(os.listdir(packages)) == before
 
     # A set-up that fails leaves the working one alone.
-    Path("empty").mkdir()
-    assert (
-        "Nothing has been changed"
-        in start("setup", torch_index=Path("empty").absolute().as_uri()).communicate()[1]
-    )
+    with monkeypatch.context() as offline:
+        offline.setenv("PIP_NO_INDEX", "1"), offline.setenv("PIP_CONFIG_FILE", os.devnull)
+        offline.delenv("PIP_FIND_LINKS", raising=False)
+        assert "Nothing has been changed" in start("setup", training=False).communicate()[1]
     assert len(list(home.glob("env*"))) == 1
     process("predict", **job)
     close(read("b.tif"), read(STORED / "trained_mean.tif"))

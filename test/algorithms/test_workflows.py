@@ -135,10 +135,6 @@ def test_the_demo_leaves_a_picture_and_a_project(root):
     subprocess.run([sys.executable, root / "tools" / "demo.py", "demo", "0.25"], check=True)
     assert json.loads(Path("demo/scores.json").read_text())[0]["r2"] > 0.6
     assert core.QgsProject.instance().read("demo/demo.qgz")
-    assert sorted(name.lower() for name, layer in layers().items() if layer.isValid()) == [
-        "mean",
-        "sd",
-        "sentinel-2",
-        "variance",
-    ]
+    shown = [Path(layer.source()).stem for layer in layers().values() if layer.isValid()]
+    assert sorted(shown) == ["mean", "predictors", "sd", "variance"]
     assert (read("demo/demo.jpg")[:, 40:430].reshape(3, 390, 4, -1).std(axis=(0, 1, 3)) > 20).all()
