@@ -1,4 +1,4 @@
-"""One Dask worker against two, each on one core, on loopback."""
+"""One Dask worker against two, each held to one core, on loopback."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 import distributed
 import inputs
 import numpy as np
+import psutil
 import rasterio
 from timing import row, run, table
 
@@ -40,6 +41,11 @@ def main() -> None:
         with distributed.LocalCluster(
             n_workers=workers, threads_per_worker=1, env=variables, **options
         ) as cluster:
+            for worker, core in zip(
+                cluster.workers.values(), sorted(os.sched_getaffinity(0)), strict=False
+            ):
+                for thread in psutil.Process(worker.pid).threads():
+                    os.sched_setaffinity(thread.id, [core])
             if killed:
                 threading.Timer(
                     seconds[1] / 2, os.kill, (cluster.workers[0].pid, signal.SIGKILL)

@@ -71,6 +71,9 @@ class BlockPredictor:
         plan = self._plan
         rows = max(1, plan.overlap * plan.footprint.zoom) * self._channels
         width = _HELD_VALUES // (rows + BLOCK * self._products.bands)
+        raster = self._scene.raster
+        if not raster.is_striped and raster.cached_columns < raster.grid.width:
+            width = min(width, raster.cached_columns * plan.grid.width // raster.grid.width)
         return split(window, max(4, width // BLOCK) * BLOCK, plan.grid.height)
 
     def predict(

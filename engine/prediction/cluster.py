@@ -7,6 +7,7 @@ on from them. Dask redoes the blocks of a worker that is lost.
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import shutil
 import threading
@@ -36,8 +37,8 @@ from .plan import Plan
 from .products import Request
 from .task import Piece, Task
 
-BLOCK_TILES = 8
-"""Along a block's side. The tiles on its border are computed for its neighbours too."""
+BLOCK_TILES = 6, 12
+"""Down and across a block. The tiles on its border are computed for its neighbours too."""
 
 _BLOCK_VALUES = 64 << 20
 _WAIT_SECONDS = 20
@@ -90,10 +91,10 @@ def _identity(task: Task) -> tuple[str, str]:
 
 def _blocks(tiles: Plan, window: Window, bands: int) -> list[Window]:
     side = max(tiles.tile) * tiles.footprint.zoom
-    count = max(1, min(BLOCK_TILES, int((_BLOCK_VALUES / bands) ** 0.5 / side)))
+    room = min(1, math.sqrt(_BLOCK_VALUES / (bands * side**2 * math.prod(BLOCK_TILES))))
     edges = []
-    for axis in tiles.axes:
-        parts = np.array_split(np.arange(len(axis)), -(-len(axis) // count))
+    for axis, most in zip(tiles.axes, BLOCK_TILES, strict=True):
+        parts = np.array_split(np.arange(len(axis)), -(-len(axis) // max(1, int(room * most))))
         edges.append(list(pairwise([*(axis[part[0]].start for part in parts), axis[-1].stop])))
     blocks = (overlap(Window.from_slices(*both), window) for both in product(*edges))
     return [Window(*map(int, block.flatten())) for block in blocks if block]
@@ -112,7 +113,7 @@ def _connect(address: str) -> Any:
 def _results(
     client: Any, order: _Order, blocks: list[Window], feedback: Feedback
 ) -> Iterator[tuple[Window, dict[str, Floats]]]:
-    """Only a few blocks per worker are under way, so results never pile up in memory."""
+    """One block per worker is under way, so results never pile up, and none waits in a queue."""
     try:
         client.wait_for_workers(1, _WAIT_SECONDS)
         choice, lines = client.submit(order.choose, pure=False).result()
@@ -120,14 +121,17 @@ def _results(
             feedback.info(line)
         waiting, running = iter(blocks), dict[Any, Window]()
         finished = distributed.as_completed(loop=client.loop)
-        while True:
-            for block in islice(waiting, max(0, 2 * max(1, len(client.nthreads())) - len(running))):
+
+        def hand_out() -> None:
+            for block in islice(waiting, max(0, max(1, len(client.nthreads())) - len(running))):
                 running[future := client.submit(order.predict, choice, block, pure=False)] = block
                 finished.add(future)
-            if not running:
-                return
-            future = next(finished)
-            yield running.pop(future), future.result()
+
+        hand_out()
+        for future in finished:
+            block = running.pop(future)
+            hand_out()
+            yield block, future.result()
     except (TimeoutError, OSError, CancelledError, distributed.KilledWorker) as error:
         raise Refusal(
             f"The cluster at {order.job.scheduler} did not finish ({error}); check its workers, and "

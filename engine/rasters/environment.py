@@ -5,12 +5,30 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import rasterio
+from rasterio.env import get_gdal_config, set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning
 
 # GDAL's own default is a share of the machine's memory, which a large raster fills.
-CACHE_BYTES = 96 << 20
+CACHE_BYTES, _MOST_BYTES = 96 << 20, 448 << 20
+_LARGE_BLOCK = 1024
+
+
+def hold_blocks(dataset: Any) -> int:
+    """Let the cache hold two rows of a file's large blocks, and return for how many columns it does.
+
+    JPEG 2000 has blocks several tiles high, and each tile would decode them again.
+    """
+    height = dataset.block_shapes[0][0]
+    if height < _LARGE_BLOCK:
+        return int(dataset.width)
+    column = 2 * height * sum(np.dtype(kind).itemsize for kind in dataset.dtypes)
+    wanted = min(CACHE_BYTES + column * dataset.width, _MOST_BYTES)
+    set_gdal_config("GDAL_CACHEMAX", max(wanted, get_gdal_config("GDAL_CACHEMAX")))
+    return int((wanted - CACHE_BYTES) // column)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from ...jobs.limits import MAX_BANDS, MAX_PIXELS, MAX_SIDE
 from ...jobs.protocol import NODATA_TAG
 from ..arrays import Floats
 from .containers import has_channels_last, open_dataset, turned
+from .environment import hold_blocks
 from .grid import Grid, overlap, within
 
 # Writers round "the lowest float32" in many ways, so anything this large is a nodata value.
@@ -56,6 +57,8 @@ class Raster:
             self.dataset.close()
             raise
         self.grid = Grid.of(self.dataset)
+        self.cached_columns = hold_blocks(self.dataset)
+        """Over this width, a block is decoded only once."""
         roles = self.dataset.colorinterp
         self._alphas = [i for i, role in enumerate(roles, 1) if role == ColorInterp.alpha]
         self.data_bands = [i for i in self.dataset.indexes if i not in self._alphas]

@@ -135,9 +135,17 @@ def _open_float(network: Network, way: Way, shape: Sequence[int], workers: int) 
     return open_way(network, way, {}, shape, workers)
 
 
+@lru_cache(maxsize=1)
+def _open_int8(network: Network, verdict: bytes, shape: Sequence[int], workers: int) -> Run:
+    """So do the blocks of one scene. The verdict is JSON, which can be hashed."""
+    own = msgspec.json.decode(verdict, type=Verdict)
+    return open_way(network, own.way, own.seen, shape, workers)
+
+
 def release() -> None:
-    """Give back the memory of the runtime that is kept for the next scene."""
+    """Give back the memory of the runtimes that are kept for the next scene."""
     _open_float.cache_clear()
+    _open_int8.cache_clear()
 
 
 def open_runtime(network: Network, choice: Choice, plan: Plan, bands: int) -> Runtime:
@@ -155,7 +163,7 @@ def open_runtime(network: Network, choice: Choice, plan: Plan, bands: int) -> Ru
         run = open_wide()
     else:
         run = Guarded(
-            open_way(network, verdict.way, verdict.seen, shape, workers),
+            _open_int8(network, msgspec.json.encode(verdict), shape, workers),
             open_wide,
             choice.calibration,
         )

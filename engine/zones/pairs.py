@@ -37,11 +37,12 @@ class PairSum:
         self._cells = np.zeros(shape) if max(box.width, box.height) > TILE else None
 
     def _sum(self, values: Floats, cell: int) -> float:
-        size = tuple(fft.next_fast_len(-(-2 * side // 16) * 16, True) for side in values.shape)
+        size = tuple(2 * fft.next_fast_len(-(-side // 16) * 16, True) for side in values.shape)
         steps = tuple(float(f"{step * cell:.5g}") for step in self._steps)
-        spectrum = fft.rfft2(values, size)
+        scale = float(values.max()) or 1.0
+        spectrum = fft.rfft2((values / scale).astype(np.float32), size)
         kernel = _spectrum(self._function, size, steps)
-        return float(np.vdot(spectrum, spectrum * kernel).real)
+        return scale**2 * float((kernel * (spectrum.real**2 + spectrum.imag**2)).sum(dtype=float))
 
     def add(self, tile: Window, values: Floats) -> None:
         """`tile` is placed in the box, at multiples of `TILE`."""
@@ -59,17 +60,18 @@ class PairSum:
         return self._total + (0 if self._cells is None else self._sum(self._cells, self._cell))
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=48)
 def _spectrum(
     function: tuple[float, tuple[tuple[float, float], ...]],
     size: tuple[int, int],
     steps: tuple[float, float],
 ) -> Floats:
-    """With the factors that Parseval's theorem needs for half a spectrum."""
-    rows, columns = (np.minimum(np.arange(side), side - np.arange(side)) for side in size)
-    distances = np.hypot(rows[:, None] * steps[1], columns * steps[0])
-    spectrum: Floats = fft.rfft2(
-        at(Correlation(function[0], list(function[1])), distances)
-    ).real.copy()
-    spectrum[:, 1 : (size[1] + 1) // 2] *= 2
-    return spectrum / (size[0] * size[1])
+    """With the factors that Parseval's theorem needs for half a spectrum.
+
+    The function is even on both axes, so a cosine transform of a quarter of it gives its spectrum.
+    """
+    rows, columns = (np.arange(side // 2 + 1) for side in size)
+    distances = np.sqrt((rows[:, None] * steps[1]) ** 2 + (columns * steps[0]) ** 2)
+    quarter = fft.dctn(at(Correlation(function[0], list(function[1])), distances), 1)
+    quarter[:, 1:-1] *= 2
+    return np.concatenate([quarter, quarter[-2:0:-1]], dtype=np.float32) / (size[0] * size[1])

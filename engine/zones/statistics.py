@@ -96,7 +96,7 @@ class Summer:
                 if (missing := np.isnan(means + variances)).any():
                     weights, means[missing], variances[missing] = weights * ~missing, 0, 0
                 weight += float(weights.sum())
-                weighted += float(np.vdot(weights, means))
+                weighted += float((weights * means).sum())  # BLAS would start threads for this
                 pairs.add(tile, weights * np.sqrt(variances))
         if not weight:
             return Row(

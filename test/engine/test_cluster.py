@@ -26,7 +26,7 @@ def cluster():
 @pytest.fixture
 def job(cluster, monkeypatch):
     """The options, after a run on this machine alone."""
-    monkeypatch.setattr(clusters, "BLOCK_TILES", 2)
+    monkeypatch.setattr(clusters, "BLOCK_TILES", (2, 2))
     values = noise(300, 420)
     values[:90, :90] = np.nan
     options = {
