@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import rasterio
-from rasterio.env import get_gdal_config, set_gdal_config
+from rasterio.env import get_gdal_config, hasenv, setenv
 from rasterio.errors import NotGeoreferencedWarning
 
 # GDAL's own default is a share of the machine's memory, which a large raster fills.
@@ -27,7 +27,8 @@ def hold_blocks(dataset: Any) -> int:
         return int(dataset.width)
     column = 2 * height * sum(np.dtype(kind).itemsize for kind in dataset.dtypes)
     wanted = min(CACHE_BYTES + column * dataset.width, _MOST_BYTES)
-    set_gdal_config("GDAL_CACHEMAX", max(wanted, get_gdal_config("GDAL_CACHEMAX")))
+    if hasenv():  # set in any other way, it would last only until the next file is opened
+        setenv(GDAL_CACHEMAX=max(wanted, get_gdal_config("GDAL_CACHEMAX")))
     return int((wanted - CACHE_BYTES) // column)
 
 
