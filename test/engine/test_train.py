@@ -283,7 +283,7 @@ def test_bad_labels_are_refused(ground):
     train("lies outside every scene", labels=raster("y.tif", ground, crs="EPSG:32611"))
     vector("p.gpkg", [box(0, 0, 2, 2)], kind=["oak"])
     train("kind in p.gpkg holds text, such as 'oak'", points="p.gpkg", field="kind")
-    train("p.gpkg has no field height; it has kind", points="p.gpkg", field="height")
+    train("p.gpkg has no field height; it has fid, kind", points="p.gpkg", field="height")
     raster(
         "b.tif",
         noise(2, 9, 9),
