@@ -76,7 +76,11 @@ def _candidates(gpu: bool, precision: str, operations: float) -> list[Way]:
             precision == "auto" and (each != "int8" or operations >= LARGE_JOB)
         ):
             shares = _IN_FLOAT[: 1 if precision == "int8" else 3 - ("bfloat16" in able)]
-            ways += [Way(library, each, share) for share in (shares if each == "int8" else [0])]
+            if each == "int8":
+                safe = [Way(library, each, share, openvino.weight_bits()) for share in shares]
+                ways += dict.fromkeys([Way(library, each, shares[0]), *safe])
+            else:
+                ways.append(Way(library, each))
     return ways + [REFERENCE] * (not gpu and precision in ("auto", "float32"))
 
 

@@ -47,9 +47,10 @@ def version() -> str:
 
 
 def weight_bits() -> int:
-    """Without VNNI, two products are summed in 16 bits, which 8-bit weights would overflow.
+    """Without VNNI, two products are summed in 16 bits, which 8-bit weights can overflow.
 
-    Every processor with bfloat16 has VNNI. The few that have only VNNI lose a bit needlessly.
+    That is rare, so 8 bits are tried first, and these are the bits to fall back on. Every processor
+    with bfloat16 has VNNI.
     """
     return 8 if "bfloat16" in precisions() else 7
 

@@ -19,10 +19,14 @@ class Way(Struct, frozen=True):
     precision: str
     in_float: float = 0
     """For int8: the share of the arithmetic that stays in float, in the most sensitive layers."""
+    bits: int = 8
+    """Of int8's weights."""
 
     def __str__(self) -> str:
         share = f" (up to {self.in_float:.1%} left in float)" * bool(self.in_float)
-        return f"{self.library} in {self.precision}{share}"
+        return f"{self.library} in {self.precision}{share}" + " with 7-bit weights" * (
+            self.bits == 7
+        )
 
 
 REFERENCE = Way("ONNX Runtime", "float32")
@@ -40,5 +44,5 @@ def open_way(
     if way.precision == "int8" and stages.core:
         quantiser = Quantiser(stages.core)
         in_float = quantiser.sensitive(seen, network.footprint.costs, way.in_float)
-        stages = stages._replace(core=quantiser.quantised(seen, in_float, openvino.weight_bits()))
+        stages = stages._replace(core=quantiser.quantised(seen, in_float, way.bits))
     return openvino.compile_stages(stages, network.name, shape, way.precision, workers, cores())

@@ -81,6 +81,14 @@ def test_a_tile_beyond_the_calibration_is_not_clipped(large_job):
     )
 
 
+def test_without_vnni_weights_fall_back_to_seven_bits(monkeypatch):
+    needs("int8")
+    monkeypatch.setattr(openvino, "precisions", lambda: ["int8", "float32"])
+    _, log = deviation(deep("k.onnx", 1, 288, 2, sd=0.002), kelvin(), precision="int8")
+    assert "float) deviates by" in log
+    assert "with 7-bit weights;" in log
+
+
 def test_a_second_run_takes_the_first_ones_verdict(large_job, monkeypatch):
     model, scene = deep("k.onnx", 1, 288, 2, seed=5), kelvin()
     first = deviation(model, scene)
