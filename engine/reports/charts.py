@@ -102,10 +102,10 @@ def histogram(title: str, caption: str, values: Floats, bins: int, x: str) -> Pi
     return chart(title, caption, draw, x, "Relative frequency")
 
 
-def pit_histogram(pit: Floats) -> Picture:
+def pit_histogram(pit: Floats, note: str = "") -> Picture:
     caption = "Flat is right. A U means error bars too narrow, a hump too wide, and a slope a bias."
     return histogram(
-        "PIT histogram", caption, pit, 10, "Forecast probability of less than observed"
+        "PIT histogram", caption + note, pit, 10, "Forecast probability of less than observed"
     )
 
 

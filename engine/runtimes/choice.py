@@ -70,7 +70,7 @@ def _candidates(gpu: bool, precision: str, operations: float) -> list[Way]:
             f"This {'GPU' if gpu else 'processor'} does not compute in {precision}; "
             "set PRECISION to auto."
         )
-    ways = []
+    ways: list[Way] = []
     for each in able:
         if each == precision or (
             precision == "auto" and (each != "int8" or operations >= LARGE_JOB)

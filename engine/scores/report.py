@@ -13,6 +13,7 @@ from ..reports import charts
 from ..reports.page import Picture, Section, write_page
 from ..reports.verdicts import verdict
 from .evaluation import Evaluation
+from .scorer import spans_evenly
 from .spectra import RESOLVED
 from .tables import Scores, event_name, score_tables
 
@@ -63,7 +64,10 @@ def _pictures(evaluation: Evaluation, units: str | None, length: str) -> list[Pi
     observed, mean, pit = evaluation.sample.rows()[:, 3:].T
     pictures = [charts.scatter(observed, mean, units), _by_range(observed, mean - observed, units)]
     if not np.isnan(pit).all():
-        pictures.append(charts.pit_histogram(pit))
+        note = " It is for a normal curve; for skewed values such as rain, give 19 quantiles."
+        pictures.append(
+            charts.pit_histogram(pit, note * (not spans_evenly(evaluation.scorers[0].levels)))
+        )
     if events := [event for event in evaluation.scorers[0].events if event.source != "mean"]:
         lines = {event_name(event.threshold): event.reliability() for event in events}
         caption = "On the line, an event happens as often as it is forecast."
