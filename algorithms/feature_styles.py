@@ -41,7 +41,7 @@ def style_features(layer: Any, ramp: core.QgsColorRamp) -> None:
         return
     # Reading every row of a large table would freeze the window.
     step = 1 + layer.featureCount() // _SAMPLE
-    request = core.QgsFeatureRequest().setFilterFids(list(range(1, layer.featureCount() + 1, step)))
+    request = core.QgsFeatureRequest().setFilterFids(sorted(layer.allFeatureIds())[::step])
     rows = list(layer.getFeatures(request))
     for index in range(layer.fields().indexOf(mean), layer.fields().count()):
         _round_in_table(layer, index, _numbers(rows, index))

@@ -186,3 +186,27 @@ def test_forecasts_at_points_go_on_the_time_slider():
     assert [row[temporal.startField()].date() for row in layer.getFeatures()] == [
         QDate(2020, 1, 1 + i // 4) for i in range(8)
     ]
+
+
+def test_zones_are_styled_whatever_their_ids():
+    zones = added(core.QgsVectorLayer("Polygon?crs=EPSG:32633&field=fid:long", "zones", "memory"))
+    for left, number in ((LEFT, 3), (LEFT + 10, 7)):
+        feature = core.QgsFeature(zones.fields())
+        feature["fid"] = number
+        feature.setGeometry(
+            core.QgsGeometry.fromRect(core.QgsRectangle(left, TOP - 10, left + 10, TOP))
+        )
+        zones.dataProvider().addFeature(feature)
+    scene = raster("a.tif", [[1, 2]])
+    run(
+        "zonal",
+        load=True,
+        mean=scene,
+        variance=scene,
+        zones=zones,
+        range=10,
+        output="TEMPORARY_OUTPUT",
+    )
+    layer = layers()["Zones with totals"]
+    assert sorted(layer.allFeatureIds()) == [3, 7]
+    assert layer.renderer().classAttribute() == "mean"
