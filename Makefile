@@ -49,7 +49,7 @@ docs: env .qgis/newest/run
 screenshots: env .qgis/newest/run
 	$(IN_QGIS) QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1400x900x24" .qgis/newest/run python3 tools/window.py docs/images
 
-.venv/engine: $(REQUIREMENTS)
+.venv/engine: pyproject.toml $(REQUIREMENTS)
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=…")'
 	$(PYTHON) -m venv .venv
 	$(PIP) $(TORCH) $(addprefix -r ,$(REQUIREMENTS)) py-rattler

@@ -18,7 +18,7 @@ from ..jobs.errors import Refusal
 from ..jobs.job import Job, Results
 from . import client, environment
 from .definitions import output_definition, parameter_definition
-from .layers import Source
+from .layers import Source, is_temporary
 from .processes import Cancelled
 from .styling import present
 from .text import icon, icon_path, tr
@@ -122,7 +122,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         feedback: QgsProcessingFeedback,
     ) -> None:
         """Name and style the results that QGIS is going to load."""
-        if os.path.abspath(core.QgsProcessingUtils.tempFolder()) in results.get("MODEL", ""):
+        if is_temporary(results.get("MODEL", "")):
             feedback.pushInfo(tr("The model is in a temporary file, which goes when QGIS closes."))
         values = [value if isinstance(value, list) else [value] for value in results.values()]
         for path in context.layersToLoadOnCompletion():

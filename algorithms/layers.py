@@ -48,6 +48,10 @@ def _temporary(name: str, suffix: str) -> str:
     return str(Path(tempfile.mkdtemp(dir=QgsProcessingUtils.tempFolder()), stem + suffix))
 
 
+def is_temporary(path: str) -> bool:
+    return Path(QgsProcessingUtils.tempFolder()) in Path(path).parents
+
+
 def _refused(message: str) -> Source:
     def refuse(feedback: QgsProcessingFeedback) -> str:
         raise Refusal(message)

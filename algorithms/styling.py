@@ -12,6 +12,7 @@ from qgis.core import Qgis, QgsProcessingContext, QgsProcessingFeedback
 from qgis.PyQt.QtGui import QColor
 
 from .feature_styles import style_features
+from .layers import is_temporary
 
 _VALUES = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")  # viridis
 _UNCERTAINTY = ("#fcfdbf", "#fe9f6d", "#de4968", "#8c2981", "#3b0f70", "#000004")  # magma, reversed
@@ -106,7 +107,6 @@ def present(path: str, context: QgsProcessingContext, feedback: QgsProcessingFee
             return
         colours: tuple[str, ...] = _VALUES if role in ("mean", "quantiles") else _UNCERTAINTY
         colours, low, high = _FIXED.get(role) or (colours, *_stretch(path))
-    is_temporary = Path(core.QgsProcessingUtils.tempFolder()) in Path(path).parents
-    if is_temporary and scene not in (None, "OUTPUT.tif") and not details.forceName:
+    if is_temporary(path) and scene not in (None, "OUTPUT.tif") and not details.forceName:
         details.name, details.forceName = f"{details.name} ({Path(scene).stem})", True
     details.setPostProcessor(_Styler(lambda layer: _paint(layer, colours, low, high, units)))

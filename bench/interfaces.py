@@ -10,7 +10,7 @@ from typing import Any
 import inputs
 import numpy as np
 import rasterio.shutil
-from timing import IN_QGIS, ROOT, row, run, table, timed
+from timing import IN_QGIS, ROOT, inference_seconds, row, run, table, timed
 
 SAMPLE = ROOT / "resources" / "sample"
 _PYTHON = (
@@ -96,8 +96,9 @@ def _interfaces() -> None:
 
 
 def _batches() -> None:
+    values = inputs.pattern(14)
     scenes = [
-        inputs.write_scene(Path(f"layer{i}.tif"), np.roll(inputs.pattern(14), 40 * i, 1), 512, 512)
+        inputs.write_scene(Path(f"layer{i}.tif"), np.roll(values, 40 * i, 1), 512, 512)
         for i in range(20)
     ]
     models = [inputs.ensemble()]
@@ -108,11 +109,7 @@ def _batches() -> None:
     *each, (together, _) = _in_qgis(
         [*rows, ("predictlayers", {"inputs": scenes, "models": models, "folder": "maps"})]
     )
-    alone = float(
-        timed(
-            [sys.executable, Path(__file__).with_name("inference.py"), scenes[0], *models]
-        ).log.split()[-1]
-    )
+    alone = inference_seconds(scenes[0], models[0])
     table(
         f"Twenty layers of 512² × 14 in QGIS, five members; inference takes {alone:.2f} s each",
         "run",

@@ -9,6 +9,8 @@ import numpy as np
 import shapely
 from timing import row, run, table
 
+from terrasigma.engine.rasters.writing import COMPRESSION
+
 TILE = 10_980
 _PIECE = 2000
 
@@ -41,7 +43,7 @@ def _trivial() -> None:
 
 def _scoring() -> None:
     values = 300 * np.abs(inputs.pattern(3))
-    packed = {"compress": "deflate", "zlevel": 1, "predictor": 3, "num_threads": "all_cpus"}
+    packed = {**COMPRESSION, "num_threads": "all_cpus"}
     mean, variance, labels = (
         inputs.write_scene(Path(f"{i}.tif"), values[i : i + 1], TILE, TILE, **packed)
         for i in range(3)

@@ -9,8 +9,9 @@ from pathlib import Path
 import inputs
 import numpy as np
 import rasterio
-from timing import Timing, command, row, run, table, timed
+from timing import Timing, command, inference_seconds, row, run, table, timed
 
+from terrasigma.engine.rasters.writing import COMPRESSION
 from terrasigma.engine.runtimes.openvino import precisions
 
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
@@ -35,8 +36,7 @@ def _way(timing: Timing) -> str:
 
 def _outside(timing: Timing, scene: Path, model: Path) -> str:
     """The share of the run that the networks alone do not account for."""
-    alone = timed([sys.executable, Path(__file__).with_name("inference.py"), scene, model])
-    return f"{1 - float(alone.log.split()[-1]) / timing.seconds:.0%}"
+    return f"{1 - inference_seconds(scene, model) / timing.seconds:.0%}"
 
 
 def _unet(values: np.ndarray) -> float:
@@ -105,20 +105,12 @@ def _ensemble(values: np.ndarray, plain: float) -> None:
 
 def _merge(values: np.ndarray) -> None:
     layers = [
-        inputs.write_scene(
-            Path(f"{i}.tif"),
-            np.abs(values[i : i + 1]),
-            4096,
-            4096,
-            compress="deflate",
-            zlevel=1,
-            predictor=3,
-        )
+        inputs.write_scene(Path(f"{i}.tif"), np.abs(values[i : i + 1]), 4096, 4096, **COMPRESSION)
         for i in range(10)
     ]
     table("Merging five members of 4096²", "run", "time, memory")
     row("whole arrays in numpy", timed([*BASELINES, "merge", ".", *layers]))
-    row("merge", timed(command("merge", means=layers[:5], variances=layers[5:], **LAYERS)))
+    row("merge", run("merge", means=layers[:5], variances=layers[5:], **LAYERS))
 
 
 def main() -> None:

@@ -70,6 +70,13 @@ def run(job: str, **values: Any) -> Timing:
     return timed(command(job, **values))
 
 
+def inference_seconds(scene: Path, model: Path) -> float:
+    """What the networks alone take for the scene."""
+    return float(
+        timed([sys.executable, ROOT / "bench" / "inference.py", scene, model]).log.split()[-1]
+    )
+
+
 def row(*cells: Any) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 

@@ -75,8 +75,8 @@ def _candidates(gpu: bool, precision: str, operations: float) -> list[Way]:
         if each == precision or (
             precision == "auto" and (each != "int8" or operations >= LARGE_JOB)
         ):
-            shares = _IN_FLOAT[: 1 if precision == "int8" else 3 - ("bfloat16" in able)]
             if each == "int8":
+                shares = _IN_FLOAT[: 1 if precision == "int8" else 3 - ("bfloat16" in able)]
                 safe = [Way(library, each, share, openvino.weight_bits()) for share in shares]
                 ways += dict.fromkeys([Way(library, each, shares[0]), *safe])
             else:
