@@ -14,6 +14,8 @@ from .distributions import KNOTS, SCORES, STEP
 _TOLERANCE = 0.002
 """Of the probability in the nearer tail."""
 _SECANTS, _MOST_STEPS = 5, 24
+_REACH = np.float32(4)
+"""The last step's slope is at most this many times the first's, so it cannot leap over a gap."""
 _RUN = 128
 """So many pixels' knots stay in the fastest cache."""
 
@@ -70,17 +72,11 @@ def _search(own: Any, slopes: Any, level: float, score: float, work: Any) -> Non
 
     The answer lies between the members' quantiles. A step that leaves what is known of that range
     halves it instead, and so does every other step where the members are so far apart that
-    secants are slow.
+    secants are slow. A pixel that is near enough takes a last, short step, and then stays, however
+    long the others in its run go on.
     """
-    value, low, high, gain, shares, before, missed = (
-        work[0],
-        work[1],
-        work[2],
-        work[3],
-        work[4],
-        work[5],
-        work[6],
-    )
+    value, low, high, gain = work[0], work[1], work[2], work[3]
+    shares, before, missed, reach = work[4], work[5], work[6], work[7]
     members, place = len(own), (score - SCORES[0]) / STEP
     k = min(max(int(place), 0), KNOTS - 2)
     along, weight = np.float32(place - k), np.float32(1 / members)
@@ -94,6 +90,8 @@ def _search(own: Any, slopes: Any, level: float, score: float, work: Any) -> Non
             value[p] += quantile * weight
             gain[p] += (upper[p] - lower[p]) * scale
             low[p], high[p] = min(low[p], quantile), max(high[p], quantile)
+    for p in range(_RUN):
+        reach[p] = _REACH * gain[p]
     wanted, near = (
         np.float32(level * members),
         np.float32(_TOLERANCE * members * min(level, 1 - level)),
@@ -107,9 +105,13 @@ def _search(own: Any, slopes: Any, level: float, score: float, work: Any) -> Non
             slope = secant if (step > 0) & (secant > 0) & (secant < np.inf) else gain[p]
             left, right = (x, high[p]) if miss < 0 else (low[p], x)
             guess, middle = x - miss * slope, left + _HALF * (right - left)
-            is_far = (abs(miss) > near) & (left < middle) & (middle < right)
+            is_open = reach[p] >= 0
+            is_far = is_open & (abs(miss) > near) & (left < middle) & (middle < right)
             inside = (guess >= left) & (guess <= right)
-            value[p] = middle if is_far & (halve | (not inside)) else guess if inside else x
+            moved = middle if halve | (not inside) else guess
+            last = min(max(x - miss * min(slope, reach[p]), left), right)
+            value[p] = moved if is_far else last if is_open else x
+            reach[p] = reach[p] if is_far else -_ONE
             low[p], high[p], before[p], missed[p], gain[p] = left, right, x, miss, slope
             far += is_far
         if not far:
@@ -122,7 +124,7 @@ def solve(knots: Any, levels: Any, scores: Any) -> Any:
     members, _, pixels = knots.shape
     found = np.empty((len(levels), pixels), np.float32)
     own = np.zeros((members, KNOTS, _RUN), np.float32)
-    slopes, work = np.zeros_like(own), np.zeros((7, _RUN), np.float32)
+    slopes, work = np.zeros_like(own), np.zeros((8, _RUN), np.float32)
     for start in range(0, pixels, _RUN):
         _load(knots, start, own, slopes)
         for index in range(len(levels)):

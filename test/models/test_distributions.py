@@ -75,6 +75,17 @@ def test_a_mixtures_quantiles_and_exceedance(low, high):
     close(mixture.exceedance(0), (values > 0).mean(0), 1e-3)
 
 
+def test_a_pixels_quantiles_do_not_depend_on_its_neighbours():
+    """Members far apart, so that some pixels take many steps."""
+    knots = heads.Quantile().knots(torch.from_numpy(noise(2, KNOTS, 300))).numpy()
+    knots += 4 * noise(2, 1, 300, seed=2)
+    levels = [0.05, 0.5, 0.9]
+    alone = np.hstack([Mixture(knots[..., [pixel]]).quantiles(levels) for pixel in range(300)])
+    np.testing.assert_array_equal(Mixture(knots).quantiles(levels), alone)
+    for level, found in zip(levels, alone, strict=True):
+        close(Mixture(knots).below(found), level, 2e-3)
+
+
 def test_the_architectures_have_their_published_sizes():
     def size(name, bands, outputs):
         return sum(p.numel() for p in networks.ARCHITECTURES[name](bands, outputs).parameters())
