@@ -14,9 +14,11 @@ from typing import Any
 from qgis.core import QgsApplication, QgsSettings
 
 from ..jobs.errors import Refusal
+from ..jobs.setup import Setup
 from .text import RESOURCES, tr
 
 SETTING = "TERRASIGMA_PYTHON"
+_PARTS = ("training", "cuda", "cluster")
 
 
 class EngineMissing(Refusal):
@@ -31,17 +33,18 @@ def python_in(folder: Path) -> str:
     return str(folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 
 
-def requirements(training: bool, cuda: bool) -> list[str]:
-    names = ["predict", "cuda" if cuda else "cpu", *["train"] * training]
+def requirements(job: Setup) -> list[str]:
+    extras = ["train"] * job.training + ["cluster"] * job.cluster
+    names = ["predict", "cuda" if job.cuda else "cpu", *extras]
     text = "\n".join((RESOURCES / "requirements" / f"{name}.txt").read_text() for name in names)
     return [line for line in text.splitlines() if line and not line.startswith("#")]
 
 
-def record(folder: Path, training: bool, cuda: bool) -> None:
+def record(folder: Path, job: Setup) -> None:
     """Make this the environment in use."""
-    entry = {"folder": folder.name, "training": training, "cuda": cuda}
+    entry = {"folder": folder.name, **{part: getattr(job, part) for part in _PARTS}}
     partial = folder / "engine.json"
-    partial.write_text(json.dumps({**entry, "requirements": requirements(training, cuda)}))
+    partial.write_text(json.dumps({**entry, "requirements": requirements(job)}))
     partial.replace(home() / "engine.json")
 
 
@@ -78,7 +81,8 @@ def interpreter() -> str:
                 "TerraSigma's engine is not installed; run Set up the engine (terrasigma:setup) first."
             )
         )
-    if entry["requirements"] != requirements(entry["training"], entry["cuda"]):
+    installed = Setup(**{part: entry.get(part, False) for part in _PARTS})
+    if entry["requirements"] != requirements(installed):
         raise EngineMissing(
             tr("This version of TerraSigma needs other packages; run Set up the engine again.")
         )

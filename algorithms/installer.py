@@ -72,7 +72,7 @@ def torch_index(job: Setup, platform: str) -> str | None:
 
 
 def install(job: Setup, folder: Path, feedback: QgsProcessingFeedback) -> None:
-    wanted = requirements(job.training, job.cuda)
+    wanted = requirements(job)
     pip = [python_in(folder), "-I", "-u", "-m", "pip", "install", "--prefer-binary", "--no-input"]
     commands = [[find_python(job.base_python), "-I", "-m", "venv", str(folder)]]
     if job.training and (index := torch_index(job, sys.platform)):

@@ -35,7 +35,7 @@ class SetupAlgorithm(JobAlgorithm):
             folder = Path(tempfile.mkdtemp(prefix="env", dir=home))
             install(job, folder, feedback)
             results = client.run(job, environment.python_in(folder), feedback)
-            environment.record(folder, job.training, job.cuda)
+            environment.record(folder, job)
         finally:
             client.stop_idle()
             for other in home.glob("env*"):

@@ -10,6 +10,11 @@ from ..jobs.job import Job, Results
 from ..models.errors import ModelError
 from .feedback import Feedback
 
+_EXTRAS = {
+    "torch": (" with Training", "[train]"),
+    **dict.fromkeys(("distributed", "tifffile"), (" with Cluster", "[cluster]")),
+}
+
 
 def run(job: Job, feedback: Feedback) -> Results:
     try:
@@ -21,10 +26,10 @@ def run(job: Job, feedback: Feedback) -> Results:
     except ModelError as error:
         raise Refusal(str(error)) from error
     except ModuleNotFoundError as error:
-        extra = {"torch": "[train]", "distributed": "[cluster]"}.get(error.name or "", "")
+        tick, extra = _EXTRAS.get(error.name or "", ("", ""))
         raise Refusal(
             f"{job.id} needs the package {error.name}, which {sys.executable} does not have; "
-            f"in QGIS run Set up the engine{' with Training' * (error.name == 'torch')}, "
+            f"in QGIS run Set up the engine{tick}, "
             f"and elsewhere install terrasigma{extra} with pip."
         ) from error
     feedback.progress(1)

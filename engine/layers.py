@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from ..jobs.errors import Refusal
 from ..models.card import Target
 from .rasters.grid import Grid
 from .rasters.reading import Raster
 from .rasters.writing import RasterWriter
+
+Writer = TypeVar("Writer", bound=RasterWriter)
 
 FORMAT = 1
 VALUE_TAGS = {"quantiles": "QUANTILE_LEVEL", "exceedance": "THRESHOLD"}
@@ -78,9 +81,9 @@ class Layer:
     units: Sequence[str | None]
     band_tags: Sequence[Mapping[str, str]] = ()
 
-    def open(self, path: Path, grid: Grid, tags: Tags, cog: bool) -> RasterWriter:
+    def open(self, kind: type[Writer], path: Path, grid: Grid, tags: Tags, cog: bool) -> Writer:
         encoded = replace(tags, role=self.role).encode()
-        writer = RasterWriter(path, grid, self.names, self.units, encoded, cog)
+        writer = kind(path, grid, self.names, self.units, encoded, cog)
         for band, own in enumerate(self.band_tags, 1):
             writer.dataset.update_tags(band, **own)
         return writer

@@ -22,7 +22,7 @@ from .outputs import Outputs
 from .pipeline import Pipeline
 from .rasters.grid import split
 from .rasters.reading import Raster
-from .rasters.writing import BLOCK
+from .rasters.writing import BLOCK, RasterWriter
 
 _WINDOW_VALUES = 6 << 20
 
@@ -95,7 +95,7 @@ def run(job: Merge, feedback: Feedback) -> Results:
         for role, path in paths.items():
             layer = layer_of(role, spread if role in NEED_VARIANCES else targets)
             writers[role] = stack.enter_context(
-                layer.open(outputs.stage(path), grid, tags, job.cog)
+                layer.open(RasterWriter, outputs.stage(path), grid, tags, job.cog)
             )
 
         def merge(window: Window) -> tuple[Window, dict[str, Floats]]:

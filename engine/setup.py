@@ -30,7 +30,9 @@ def run(job: Setup, feedback: Feedback) -> Results:
     from .runtimes import cuda, openvino
 
     lines = [f"Python {platform.python_version()}: {sys.executable}"]
-    optional = [name for name in ("openvino", "torch") if importlib.util.find_spec(name)]
+    optional = [
+        name for name in ("openvino", "torch", "distributed") if importlib.util.find_spec(name)
+    ]
     lines += [f"{n} {importlib.import_module(n).__version__}" for n in (*_PACKAGES, *optional)]
     lines.append(f"CPU: {cores()} cores; {', '.join(openvino.precisions() or ['float32'])}")
     obstacles: dict[str, Callable[[], str | None]] = {"Prediction": cuda.obstacle}

@@ -37,6 +37,12 @@ class Setup(Job):
         "Install the builds for an NVIDIA GPU, which take several gigabytes.",
         default=False,
     )
+    cluster: bool = parameter(
+        Flag(),
+        "Cluster (Dask)",
+        "Also install Dask, to send predictions to a cluster.",
+        default=False,
+    )
     check_only: bool = parameter(
         Flag(),
         "Only check the engine",

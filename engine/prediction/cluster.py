@@ -1,4 +1,4 @@
-"""Predict on a Dask cluster. Workers open the scene and the models themselves, by the same paths.
+"""Predict on a Dask cluster. Workers compress their blocks too, so the client only joins them.
 
 Finished blocks are kept beside the output until the job has succeeded, so an interrupted job goes
 on from them. Dask redoes the blocks of a worker that is lost.
@@ -10,11 +10,10 @@ import hashlib
 import math
 import os
 import shutil
-import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import replace
 from itertools import islice, pairwise, product
 from pathlib import Path
 from typing import Any
@@ -24,80 +23,37 @@ import numpy as np
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
-from ...jobs.predict import PredictionOptions
-from ..arrays import Floats
-from ..feedback import Feedback, Recorder
-from ..rasters.environment import gdal_environment
-from ..rasters.grid import overlap
-from ..rasters.reading import Raster
-from ..runtimes.choice import Choice
+from ..feedback import Feedback
+from ..rasters.grid import relative
+from ..rasters.splicing import SplicingWriter
+from ..rasters.writing import BLOCK
 from .blocks import Tally
 from .ensemble import stamp
 from .plan import Plan
-from .products import Request
-from .task import Piece, Task
+from .task import Task
+from .worker import Order, Share, identity_of
 
 BLOCK_TILES = 6, 12
 """Down and across a block. The tiles on its border are computed for its neighbours too."""
 
 _BLOCK_VALUES = 64 << 20
 _WAIT_SECONDS = 20
-_one_at_a_time = threading.Lock()
-"""A block uses all of a worker's cores."""
 
 
 def _absolute(source: str) -> str:
     return os.path.abspath(source) if os.path.exists(source.partition("|")[0]) else source
 
 
-@dataclass(frozen=True)
-class _Order:
-    """What a worker needs to do its part."""
-
-    source: str
-    job: PredictionOptions
-    request: Request
-    tiles: Plan
-    identity: tuple[str, str]
-    """Of the scene and of the network."""
-
-    @contextmanager
-    def opened(self) -> Iterator[Task]:
-        with _one_at_a_time, gdal_environment(), Raster(self.source) as raster:
-            task = Task(raster, self.job, self.request)
-            if _identity(task) != self.identity:
-                raise Refusal(
-                    f"A worker sees another {raster.name} or other models than this machine; "
-                    "put them on a shared disk, and run the same TerraSigma on all machines."
-                )
-            yield task
-
-    def choose(self) -> tuple[Choice, list[str]]:
-        with self.opened() as task:
-            recorder = Recorder()
-            return task.choose(self.tiles, recorder), recorder.lines
-
-    def predict(self, choice: Choice, block: Window) -> dict[str, Floats]:
-        with self.opened() as task:
-            tally = Tally()
-            layers = task.block(self.tiles, choice, block, tally)
-        seen = np.concatenate([np.empty((task.scene.source.count, 0), np.float32), *tally.seen], 1)
-        return {**layers, "seen": seen, "tiles": np.array(tally.tiles)}
-
-
-def _identity(task: Task) -> tuple[str, str]:
-    return task.scene.raster.fingerprint(), task.products.network.digest
-
-
 def _blocks(tiles: Plan, window: Window, bands: int) -> list[Window]:
+    """Of about one size, and made of whole blocks of the output files."""
     side = max(tiles.tile) * tiles.footprint.zoom
     room = min(1, math.sqrt(_BLOCK_VALUES / (bands * side**2 * math.prod(BLOCK_TILES))))
     edges = []
-    for axis, most in zip(tiles.axes, BLOCK_TILES, strict=True):
-        parts = np.array_split(np.arange(len(axis)), -(-len(axis) // max(1, int(room * most))))
-        edges.append(list(pairwise([*(axis[part[0]].start for part in parts), axis[-1].stop])))
-    blocks = (overlap(Window.from_slices(*both), window) for both in product(*edges))
-    return [Window(*map(int, block.flatten())) for block in blocks if block]
+    for (start, stop), most in zip(window.toranges(), BLOCK_TILES, strict=True):
+        starts = np.arange(start, stop, BLOCK)
+        count = min(len(starts), math.ceil((stop - start) / (side * max(1, room * most))))
+        edges.append(pairwise([*(int(part[0]) for part in np.array_split(starts, count)), stop]))
+    return [Window.from_slices(*both) for both in product(*edges)]
 
 
 def _connect(address: str) -> Any:
@@ -110,21 +66,16 @@ def _connect(address: str) -> Any:
     return client
 
 
-def _results(
-    client: Any, order: _Order, blocks: list[Window], feedback: Feedback
-) -> Iterator[tuple[Window, dict[str, Floats]]]:
+def _results(client: Any, order: Order, blocks: list[Window]) -> Generator[tuple[Window, Share]]:
     """One block per worker is under way, so results never pile up, and none waits in a queue."""
     try:
         client.wait_for_workers(1, _WAIT_SECONDS)
-        choice, lines = client.submit(order.choose, pure=False).result()
-        for line in lines:
-            feedback.info(line)
         waiting, running = iter(blocks), dict[Any, Window]()
         finished = distributed.as_completed(loop=client.loop)
 
         def hand_out() -> None:
             for block in islice(waiting, max(0, max(1, len(client.nthreads())) - len(running))):
-                running[future := client.submit(order.predict, choice, block, pure=False)] = block
+                running[future := client.submit(order.predict, block, pure=False)] = block
                 finished.add(future)
 
         hand_out()
@@ -139,44 +90,55 @@ def _results(
         ) from error
 
 
-@contextmanager
-def on_cluster(
-    task: Task, tiles: Plan, folder: Path, tally: Tally, feedback: Feedback
-) -> Iterator[Generator[Piece]]:
-    """The pieces of the outputs. The finished blocks in `folder` go when the context succeeds."""
-    job = task.job
-    job = replace(
-        job, models=tuple(map(_absolute, job.models)), mask=job.mask and _absolute(job.mask)
-    )
-    order = _Order(_absolute(task.scene.raster.path), job, task.request, tiles, _identity(task))
-    settings = job.bands, job.extent, job.precision, tiles.tile, tiles.overlap, tiles.blend
-    key = repr(
-        (order.source, order.identity, order.request, settings, list(map(stamp, task.files)))
-    )
-    kept = folder / f".terrasigma-blocks-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
-    blocks = _blocks(tiles, task.area(tiles)[0], task.products.bands)
-    files = {block: kept / "{}_{}_{}_{}.npz".format(*block.flatten()) for block in blocks}
-    todo = [block for block, file in files.items() if not file.exists()]
-    if len(todo) < len(blocks):
-        feedback.info(
-            f"{len(blocks) - len(todo)} of {len(blocks)} blocks are there from an earlier run."
+class Shares:
+    """A task's blocks. The finished ones lie in a hidden folder within `folder`."""
+
+    def __init__(self, task: Task, tiles: Plan, folder: Path) -> None:
+        job, source, identity = task.job, _absolute(task.scene.raster.path), identity_of(task)
+        job = replace(
+            job, models=tuple(map(_absolute, job.models)), mask=job.mask and _absolute(job.mask)
         )
+        numbers = job.device, job.precision, tiles.tile, tiles.overlap, tiles.blend
+        inputs = source, identity, job.bands, job.extent, job.mask, list(map(stamp, task.files))
+        key = hashlib.sha256(repr((inputs, task.request, numbers)).encode()).hexdigest()[:16]
+        self._order = Order(source, job, task.request, tiles, identity, key)
+        self._folder, self._window = folder / f".terrasigma-blocks-{key}", task.area(tiles)[0]
+        self._files = {
+            block: self._folder / "{}_{}_{}_{}.npz".format(*block.flatten())
+            for block in _blocks(tiles, self._window, task.products.bands)
+        }
 
-    def piece(block: Window, arrays: dict[str, Floats]) -> Piece:
-        tally.seen.append(arrays.pop("seen"))
-        tally.tiles += int(arrays.pop("tiles"))
-        return block, arrays
+    def _each(self, feedback: Feedback) -> Generator[tuple[Window, Share]]:
+        there = {block: file for block, file in self._files.items() if file.exists()}
+        if there:
+            feedback.info(
+                f"{len(there)} of {len(self._files)} blocks are there from an earlier run."
+            )
+        with _connect(self._order.job.scheduler or "") as client:
+            for block, file in there.items():
+                with np.load(file) as saved:
+                    yield block, dict(saved)
+            lacking = [block for block in self._files if block not in there]
+            for block, share in _results(client, self._order, lacking):
+                self._folder.mkdir(exist_ok=True)
+                np.savez(self._folder / "partial.npz", allow_pickle=False, **share)
+                os.replace(self._folder / "partial.npz", self._files[block])
+                yield block, share
 
-    def pieces() -> Generator[Piece]:
-        for block in sorted(set(blocks) - set(todo), key=blocks.index):
-            with np.load(files[block]) as saved:
-                yield piece(block, dict(saved))
-        for block, arrays in _results(client, order, todo, feedback):
-            kept.mkdir(exist_ok=True)
-            np.savez(kept / "partial.npz", allow_pickle=False, **arrays)
-            os.replace(kept / "partial.npz", files[block])
-            yield piece(block, arrays)
+    def gather(self, writers: Mapping[str, SplicingWriter], feedback: Feedback) -> Tally:
+        tally, said = Tally(), set[str]()
+        with closing(self._each(feedback)) as shares:
+            for done, (block, share) in enumerate(shares, 1):
+                for line in share["log"].tolist():
+                    if line not in said:
+                        said.add(line)
+                        feedback.info(line)
+                for key, writer in writers.items():
+                    writer.splice(relative(block, self._window), share[key].tobytes())
+                tally.seen.append(share["seen"])
+                tally.tiles += int(share["tiles"])
+                feedback.progress(done / len(self._files))
+        return tally
 
-    with _connect(job.scheduler or "") as client:
-        yield pieces()
-    shutil.rmtree(kept, ignore_errors=True)
+    def remove(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from rasterio.windows import Window
 
 from ...jobs.predict import PredictionOptions
+from ...models import card as cards
 from ..arrays import Floats
+from ..correlation.function import pooled
 from ..feedback import Feedback
+from ..layers import Tags, Writer
 from ..pipeline import Pipeline
-from ..rasters.grid import within
+from ..rasters.grid import Grid, relative, within
 from ..rasters.reading import Raster
+from ..rasters.writing import RasterWriter
 from ..runtimes.choice import Choice, choose, open_runtime
 from .area import select
 from .blocks import Area, BlockPredictor, Tally
@@ -59,6 +66,45 @@ class Task:
         for panel in predictor.panels(block):
             with Pipeline() as pipeline:
                 yield from predictor.predict(panel, pipeline)
+
+    @contextmanager
+    def files_of(
+        self, kind: type[Writer], paths: Mapping[str, Path], grid: Grid, cog: bool
+    ) -> Iterator[dict[str, Writer]]:
+        """A writer for each layer, tagged with the scene and the ensemble."""
+        raster, ensemble = self.scene.raster, self.scene.ensemble
+        errors = pooled([model.card.errors for model in ensemble.models])
+        tags = Tags(
+            None,
+            raster.name,
+            raster.fingerprint(),
+            str(ensemble.members),
+            cards.encode(errors) if errors else None,
+        )
+        with ExitStack() as stack:
+            writers: dict[str, Writer] = {}
+            for key, layer in self.products.described.items():
+                own = tags if key == layer.role else replace(tags, members="1")
+                writers[key] = stack.enter_context(layer.open(kind, paths[key], grid, own, cog))
+            yield writers
+
+    def write(
+        self,
+        tiles: Plan,
+        choice: Choice,
+        block: Window,
+        writers: Mapping[str, RasterWriter],
+        feedback: Feedback,
+    ) -> Tally:
+        """The same, into files that cover just that window."""
+        tally, done = Tally(), 0
+        with closing(self.pieces(tiles, choice, block, tally)) as pieces:
+            for piece, layers in pieces:
+                for key, writer in writers.items():
+                    writer.write(relative(piece, block), layers[key])
+                done += piece.width * piece.height
+                feedback.progress(done / (block.width * block.height))
+        return tally
 
     def block(self, tiles: Plan, choice: Choice, block: Window, tally: Tally) -> dict[str, Floats]:
         """The same, as whole arrays."""

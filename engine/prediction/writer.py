@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
-from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
-from ...models import card as cards
-from ..correlation.function import pooled
 from ..feedback import Feedback
-from ..layers import Tags
+from ..rasters.writing import RasterWriter
 from ..runtimes.choice import release
 from .blocks import Tally
 from .plan import Plan, plan
 from .ranges import check_units, share_outside
-from .task import Piece, Task
+from .task import Task
 
 _SMALLEST_RETRY = 64
 
@@ -50,40 +44,21 @@ def predict_scene(task: Task, paths: dict[str, Path], feedback: Feedback) -> Non
 
 
 def _write(task: Task, tiles: Plan, paths: dict[str, Path], feedback: Feedback) -> None:
-    raster, ensemble = task.scene.raster, task.scene.ensemble
-    window, tally = task.area(tiles)[0], Tally()
-    errors = pooled([model.card.errors for model in ensemble.models])
-    tags = Tags(
-        None,
-        raster.name,
-        raster.fingerprint(),
-        str(ensemble.members),
-        cards.encode(errors) if errors else None,
-    )
-    with ExitStack() as stack:
-        pieces: Generator[Piece]
-        if task.job.scheduler:
-            from .cluster import on_cluster
+    window = task.area(tiles)[0]
+    files = paths, tiles.grid.cropped(window), task.job.cog
+    if task.job.scheduler:
+        from ..rasters.splicing import SplicingWriter
+        from .cluster import Shares
 
-            # Staged files lie one folder below their destination.
-            pieces = stack.enter_context(
-                on_cluster(task, tiles, paths["mean"].parents[1], tally, feedback)
-            )
-        else:
-            pieces = task.pieces(tiles, task.choose(tiles, feedback), window, tally)
-        writers, done = {}, 0
-        for key, layer in task.products.described.items():
-            own = tags if key == layer.role else replace(tags, members="1")
-            writers[key] = stack.enter_context(
-                layer.open(paths[key], tiles.grid.cropped(window), own, task.job.cog)
-            )
-        for piece, layers in stack.enter_context(closing(pieces)):
-            left, top = piece.col_off - window.col_off, piece.row_off - window.row_off
-            for key, writer in writers.items():
-                writer.write(Window(left, top, piece.width, piece.height), layers[key])
-            done += piece.width * piece.height
-            feedback.progress(done / (window.width * window.height))
-        _report(task, tally, feedback)
+        # Staged files lie one folder below their destination.
+        shares = Shares(task, tiles, paths["mean"].parents[1])
+        with task.files_of(SplicingWriter, *files) as splicers:
+            _report(task, shares.gather(splicers, feedback), feedback)
+        shares.remove()
+    else:
+        choice = task.choose(tiles, feedback)
+        with task.files_of(RasterWriter, *files) as writers:
+            _report(task, task.write(tiles, choice, window, writers, feedback), feedback)
 
 
 def _report(task: Task, tally: Tally, feedback: Feedback) -> None:

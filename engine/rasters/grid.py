@@ -151,6 +151,12 @@ def grown(window: Window, margin: int) -> Window:
     return Window(left - margin, top - margin, width + 2 * margin, height + 2 * margin)
 
 
+def relative(inner: Window, outer: Window) -> Window:
+    """`inner`, counted from the corner of `outer`."""
+    top, left = inner.row_off - outer.row_off, inner.col_off - outer.col_off
+    return Window(left, top, inner.width, inner.height)
+
+
 def within(inner: Window, outer: Window) -> tuple[Any, slice, slice]:
     """The index of `inner` in an array that holds `outer` on its last two axes."""
     top, left = inner.row_off - outer.row_off, inner.col_off - outer.col_off

@@ -37,6 +37,9 @@ class RasterWriter:
     Pieces are gathered into whole blocks, so that each block is compressed and stored once.
     """
 
+    _SPARSE = False
+    """Whether blocks that are never written are left out of the file."""
+
     def __init__(
         self,
         path: Path,
@@ -64,6 +67,7 @@ class RasterWriter:
             interleave="band",
             bigtiff="if_safer",
             num_threads=cores(),
+            sparse_ok=self._SPARSE,
             **COMPRESSION,
             **_georeferencing(grid),
         )
@@ -91,12 +95,15 @@ class RasterWriter:
     def __enter__(self) -> Self:
         return self
 
+    def _complete(self) -> None:
+        for block, (array, _) in self._unfinished.items():
+            self.dataset.write(array, window=block)
+
     def __exit__(self, failure: object, *details: object) -> None:
         with self.dataset:
             if failure:
                 return
-            for block, (array, _) in self._unfinished.items():
-                self.dataset.write(array, window=block)
+            self._complete()
         _check_whole(self._plain)
         if self._plain != self._path:
             try:

@@ -149,7 +149,8 @@ def test_setup_can_be_interrupted_and_then_predicts(profile, monkeypatch):
     os.killpg(running.pid, signal.SIGKILL), running.communicate()
     assert "engine is not installed" in start("predict", **job).communicate()[1]
 
-    made = process("setup", training=False)
+    made = process("setup", training=False, cluster=True)
+    assert "\ndistributed 20" in made["TEXT"]
     assert Path(made["PYTHON"]).parents[2] == home
     assert "Training is not installed" in made["TEXT"]
     assert sorted(os.listdir(packages)) == before

@@ -7,6 +7,7 @@ from pathlib import Path
 import distributed
 import numpy as np
 import pytest
+import rasterio
 from made import Log, deep, logged, noise, raster, read, refused
 
 import terrasigma
@@ -27,12 +28,12 @@ def cluster():
 def job(cluster, monkeypatch):
     """The options, after a run on this machine alone."""
     monkeypatch.setattr(clusters, "BLOCK_TILES", (2, 2))
-    values = noise(300, 420)
-    values[:90, :90] = np.nan
+    values = noise(600, 1100)
+    values[:300, :300] = np.nan
     options = {
         "input": raster("a.tif", values),
         "models": [deep(f"{n}.onnx", seed=n) for n in (0, 1)],
-        "tile_size": 64,
+        "tile_size": 128,
         "overlap": 16,
     }
     terrasigma.predict(**options, **{role: f"local_{role}.tif" for role in LAYERS})
@@ -75,6 +76,40 @@ def test_an_interrupted_job_goes_on_from_its_blocks(job):
         logged("predict", Midway(interrupt), **job)
     assert not os.path.exists("mean.tif")
     assert "of 15 blocks are there from an earlier run" in logged("predict", **job)
+    check()
+
+
+@pytest.mark.parametrize(
+    "extent", ["500370,509990,4994400,4999910", "505000,505400,4996000,4996300"]
+)
+@pytest.mark.parametrize("cog", [False, True])
+def test_every_layer_is_that_of_one_machine(job, extent, cog):
+    """Also where the outputs begin inside the scene, and where they are one block."""
+
+    def layers(name, **options):
+        paths = {role: f"{name}/{role}.tif" for role in (*LAYERS, "quantiles", "epistemic")}
+        os.mkdir(name)
+        terrasigma.predict(**job | paths | options, extent=extent, cog=cog, member_folder=name)
+        return sorted(Path(name).iterdir())
+
+    here, there = layers("here", scheduler=None), layers("there")
+    assert len(here) == 8
+    for first, second in zip(here, there, strict=True):
+        with rasterio.open(first) as a, rasterio.open(second) as b:
+            np.testing.assert_array_equal(a.read(), b.read())
+            assert (a.transform, a.descriptions) == (b.transform, b.descriptions)
+            assert [a.tags(i) for i in (0, *a.indexes)] == [b.tags(i) for i in (0, *b.indexes)]
+
+
+def test_a_bigtiff_is_joined_too(job, monkeypatch):
+    opened = rasterio.open
+
+    def forced(*arguments, **options):
+        return opened(*arguments, **options | {key: "yes" for key in options if key == "bigtiff"})
+
+    monkeypatch.setattr(rasterio, "open", forced)
+    terrasigma.predict(**job)
+    assert Path("mean.tif").read_bytes()[:4] == b"II+\0"
     check()
 
 
