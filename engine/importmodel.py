@@ -24,6 +24,7 @@ from ..models.model import Model, as_ensemble, to_file
 from .cards import as_text, describe
 from .feedback import Feedback
 from .outputs import Outputs
+from .pipeline import cores
 
 _CHECKPOINTS = (".pt", ".pth")
 
@@ -141,7 +142,7 @@ def run(job: ImportModel, feedback: Feedback) -> Results:
         feedback.progress(len(members) / (len(paths) + 1))
     model = as_ensemble(members)
     model = replace(model, card=_completed(model.card, job))
-    measure(model.graph, model.name)  # refuses now what predict would refuse later
+    measure(model.graph, model.name, cores())  # refuses now what predict would refuse later
     with Outputs(model.files, feedback) as outputs:
         outputs.stage(job.model).write_bytes(to_file(model).SerializeToString())
     feedback.info(as_text(describe(model.card)))

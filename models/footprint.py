@@ -46,7 +46,7 @@ class Footprint:
         return self.fixed[axis] or -(-max(side, self.minimum) // self.multiple) * self.multiple
 
 
-def measure(graph: onnx.ModelProto, name: str) -> Footprint:
+def measure(graph: onnx.ModelProto, name: str, threads: int) -> Footprint:
     batch, bands, height, width = graphs.dimensions(graphs.inputs(graph)[0])
     layers = [node for node in graph.graph.node if node.op_type in ("Conv", "ConvTranspose")]
     outputs = [value.name for value in graph.graph.output]
@@ -55,7 +55,7 @@ def measure(graph: onnx.ModelProto, name: str) -> Footprint:
     for tensor in sorted(watched | set(outputs)):
         probe.graph.node.append(onnx.helper.make_node("Shape", [tensor], [f"shape/{tensor}"]))
         probe.graph.output.add(name=f"shape/{tensor}")
-    session = Session(probe, name, optimise=False)
+    session = Session(probe, name, threads, optimise=False)
     errors: list[ModelError] = []
 
     @cache

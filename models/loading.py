@@ -14,18 +14,24 @@ from .files import metadata, read_onnx
 from .foreign import Meaning, adapt
 from .model import Model, from_file
 from .station_card import OUTPUTS, StationCard
+from .weights import set_aside
 
 
 def load(path: str, bands: int | None = None) -> Model:
     """`bands` is how many bands to feed a model that takes any number."""
     graph, files = read_onnx(path)
     name, entries = os.path.basename(path), metadata(graph)
+    try:
+        graph, weights = set_aside(graph)
+    except ValueError as error:
+        raise ModelError(f"The weights in {name} are damaged; copy or export it again.") from error
     if cards.KEY in entries:
-        return from_file(graph, entries[cards.KEY], name, files)
-    if is_deepness(entries):
-        return replace(from_deepness(graph, entries, name, bands), files=files)
-    meaning = replace(plain_meaning(graph, name), bands=bands, fill=False)
-    return replace(adapt(graph, name, meaning), files=files)
+        model = from_file(graph, entries[cards.KEY], name)
+    elif is_deepness(entries):
+        model = from_deepness(graph, entries, name, bands)
+    else:
+        model = adapt(graph, name, replace(plain_meaning(graph, name), bands=bands, fill=False))
+    return replace(model, files=files, weights=weights)
 
 
 def plain_meaning(graph: onnx.ModelProto, name: str) -> Meaning:

@@ -14,7 +14,7 @@ import onnx
 from msgspec import structs
 
 from . import card as cards
-from . import graphs
+from . import graphs, weights
 from .card import Card
 from .errors import ModelError
 from .files import check_size
@@ -34,6 +34,8 @@ class Model:
     files: Sequence[str] = ()
     takes_missing: bool = True
     """If not, missing values must be filled before they are fed."""
+    weights: Sequence[object] = ()
+    """Those that the graph has only stubs of."""
 
     @property
     def outputs(self) -> list[str]:
@@ -57,7 +59,7 @@ def side_by_side(
 
     In one graph, the members share the memory for their intermediate results.
     """
-    check_size(sum(model.graph.ByteSize() for model in models), "MODELS")
+    check_size(sum(weights.size(model.graph) for model in models), "MODELS")
     total = 1 + max(max(own) for own in channels)
     shape: list[int | None] = [None, total, None, None]
     for model in models:
@@ -87,7 +89,8 @@ def as_ensemble(members: Sequence[Model]) -> Model:
     first = members[0]
     graph = side_by_side(members, [range(len(first.card.bands))] * len(members), first.outputs)
     card = structs.replace(first.card, members=sum(model.card.members for model in members))
-    return Model(first.name, card, graph, [file for model in members for file in model.files])
+    files = [file for model in members for file in model.files]
+    return Model(first.name, card, graph, files, weights=[model.weights for model in members])
 
 
 def to_file(model: Model) -> onnx.ModelProto:
@@ -112,15 +115,15 @@ def to_file(model: Model) -> onnx.ModelProto:
         aleatoric = average(per_member(VARIANCES, card.variances, card.variances))
         merged["variance"] = builder.add("Add", aleatoric, epistemic)
     outputs = merged | {name: inner[name] for name in model.outputs}
-    file = builder.finish(predictors(model.input_shape), outputs, SHAPE)
+    file = weights.filled(builder.finish(predictors(model.input_shape), outputs, SHAPE))
     file.producer_name = "TerraSigma"
     onnx.helper.set_model_props(file, {cards.KEY: cards.encode(card)})
     return file
 
 
-def from_file(file: onnx.ModelProto, text: str, name: str, files: Sequence[str]) -> Model:
+def from_file(file: onnx.ModelProto, text: str, name: str) -> Model:
     """The model in one of our own files, whose card is `text`."""
-    model = Model(name, cards.decode(text, name, Card), file, files)
+    model = Model(name, cards.decode(text, name, Card), file)
     fed = graphs.inputs(file)
     if (
         [value.name for value in fed] != [PREDICTORS]

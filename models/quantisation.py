@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from . import graphs
+from . import graphs, weights
 from .sessions import Tensors
 
 HEADROOM = 1.25
@@ -122,22 +122,32 @@ class Quantiser:
             grids[name] = step, round(-low * HEADROOM / step)
         return grids
 
-    def _rounded(self, layer: str, seen: Statistics, bits: int) -> tuple[Any, Any, Any]:
+    def _rounded(self, layer: str, seen: Statistics, in_pairs: bool) -> tuple[Any, Any, Any]:
         """The weights, their steps, and a bias that makes up for the rounding (Nagel et al. 2019)."""
         fed, kernel, *bias = filter(None, self.layers[layer].input)
-        values = numpy_helper.to_array(self._weights[kernel])
+        values = weights.values(self._weights[kernel])
         rows = values.reshape(len(values), -1)
-        steps = np.maximum(np.maximum(rows.max(1), -rows.min(1)), 1e-20) / (2 ** (bits - 1) - 1)
+        reach = np.abs(rows).max(1)
+        if in_pairs and values.shape[1] > 1:
+            sums = values[:, 0:-1:2] + values[:, 1::2]
+            reach = np.maximum(reach, np.abs(sums).reshape(len(values), -1).max(1))
+        steps = np.maximum(reach, 1e-20) / 127
         scaled = rows / steps[:, None]
         rounded = np.rint(scaled)
-        shift = numpy_helper.to_array(self._weights[bias[0]]) if bias else np.zeros_like(steps)
+        shift = weights.values(self._weights[bias[0]]) if bias else np.zeros_like(steps)
         means = np.array([m for name in self._sources(fed) for m in seen[name].means], np.float32)
         if means.size == values.shape[1]:  # which is not so for grouped or sliced channels
             shift = shift + steps * ((scaled - rounded) @ means.repeat(rows.shape[1] // means.size))
         return rounded.astype(np.int8).reshape(values.shape), steps, shift
 
-    def quantised(self, seen: Statistics, in_float: Collection[str], bits: int) -> onnx.ModelProto:
-        """Weights are rounded to `bits`, with a step for each output channel."""
+    def quantised(
+        self, seen: Statistics, in_float: Collection[str], in_pairs: bool
+    ) -> onnx.ModelProto:
+        """Weights get a step for each output channel.
+
+        Without VNNI, the products of two neighbouring input channels are summed in 16 bits.
+        `in_pairs` keeps the sum of their weights within 128, so that no input can overflow that.
+        """
         core, chosen = self._core, [layer for layer in self.layers if layer not in in_float]
         grids = self._grids(seen, chosen)
         result = onnx.ModelProto(ir_version=core.ir_version, opset_import=core.opset_import)
@@ -162,7 +172,7 @@ class Quantiser:
                 add("DequantizeLinear", f"{name}/rounded", [f"{name}/int8", *grid])
 
         for layer in chosen:
-            rounded, steps, bias = self._rounded(layer, seen, bits)
+            rounded, steps, bias = self._rounded(layer, seen, in_pairs)
             add(
                 "DequantizeLinear",
                 f"{layer}/kernel",

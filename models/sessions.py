@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 import onnxruntime
 
+from . import weights
 from .errors import ModelError
 
 Tensors = Mapping[str, Any]
@@ -45,7 +46,12 @@ class Session:
         if not optimise:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self.name = name
+        self._weights = {
+            tensor.name: onnxruntime.OrtValue.ortvalue_from_numpy(weights.values(tensor))
+            for tensor in weights.stubs(graph)
+        }
         try:
+            options.add_external_initializers(list(self._weights), list(self._weights.values()))
             self.native = onnxruntime.InferenceSession(
                 graph.SerializeToString(), options, list(providers), enable_fallback=False
             )

@@ -18,6 +18,7 @@ from ...models.footprint import Footprint, measure
 from ...models.loading import load
 from ...models.model import MEANS, QUANTILES, VARIANCES, Model, side_by_side
 from ...models.stages import Stages, cut
+from ..pipeline import cores
 from ..rasters.bands import match_bands
 from ..rasters.reading import Raster
 from ..rasters.resampling import TOLERANCE
@@ -112,7 +113,7 @@ class Ensemble:
             }
             expected = {output: count for output, count in counts.items() if count}
             graph = side_by_side(self.models, channels, list(expected))
-            footprint = measure(graph, self.name)
+            footprint = measure(graph, self.name, cores())
             if footprint.channels != expected:
                 raise Refusal(
                     f"The outputs of {self.name} do not fit its card; "

@@ -16,7 +16,7 @@ from .scene import Scene
 from .tiling import Span, even_tile, spans
 
 OVERLAP = 64
-_OVERLAPS = 12
+_OVERLAPS, _LEAST_SIDE = 16, 384
 """A default tile is this many overlaps wide: less wastes work, and more falls out of the cache."""
 
 _LAYER_VALUES = 96 << 20
@@ -70,7 +70,7 @@ def plan(scene: Scene, footprint: Footprint, job: PredictionOptions, shrink: int
     stated = job.tile_size or next((card.tile_size for card in cards if card.tile_size), None)
     affordable = int(math.sqrt(_LAYER_VALUES / footprint.peak) // 64 * 64)
     own = [card.overlap for card in cards if card.overlap is not None]
-    roomy = _OVERLAPS * max(32, *own or [OVERLAP])
+    roomy = max(_LEAST_SIDE, _OVERLAPS * max(own or [OVERLAP]))
     largest = stated or max(128, min(roomy, affordable), 4 * (job.overlap or 0))
     sides = [footprint.fit(-(-largest // shrink), axis) for axis in (0, 1)]
     kept = min(side - 2 * margin for side, margin in zip(sides, footprint.margin, strict=True))

@@ -82,10 +82,11 @@ class Task:
             cards.encode(errors) if errors else None,
         )
         with ExitStack() as stack:
-            writers: dict[str, Writer] = {}
+            writers = {}
             for key, layer in self.products.described.items():
                 own = tags if key == layer.role else replace(tags, members="1")
-                writers[key] = stack.enter_context(layer.open(kind, paths[key], grid, own, cog))
+                writers[key] = layer.open(kind, paths[key], grid, own, cog)
+                stack.enter_context(writers[key])
             yield writers
 
     def write(

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import msgspec
+import psutil
 
 from ...jobs.errors import Refusal
 from ...models.errors import ModelError
@@ -32,13 +33,14 @@ from .runtime import Run, Runtime
 from .trial import Trial
 from .ways import REFERENCE, Way, open_way
 
-SMALL_JOB, LARGE_JOB = 1.5e11, 3e12
+SMALL_JOB, LARGE_JOB = 1.5e11, 5e11
 """In operations: from where compiling, and from where int8, saves more time than trying it takes."""
 
 _IN_FLOAT = (0.015, 0.06, 0.25)
 """The shares of the arithmetic that int8 tries to leave in float. bfloat16 beats the last."""
 
-_WORKING_BYTES = 1 << 30
+_BYTES_PER_CORE, _MEMORY_SHARE = 512 << 20, 1 / 7
+"""The most that the tiles in the network may take: for each core, and of the machine's memory."""
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -77,8 +79,7 @@ def _candidates(gpu: bool, precision: str, operations: float) -> list[Way]:
         ):
             if each == "int8":
                 shares = _IN_FLOAT[: 1 if precision == "int8" else 3 - ("bfloat16" in able)]
-                safe = [Way(library, each, share, openvino.weight_bits()) for share in shares]
-                ways += dict.fromkeys([Way(library, each, shares[0]), *safe])
+                ways += [Way(library, each, share) for share in shares]
             else:
                 ways.append(Way(library, each))
     return ways + [REFERENCE] * (not gpu and precision in ("auto", "float32"))
@@ -117,7 +118,7 @@ def choose(
         return Choice(Verdict(way, way))
     trial = Trial(network, scene, gpu)
     digest = hashlib.sha256(
-        repr((network.digest, ways, openvino.version() if not gpu else "")).encode()
+        repr((network.digest, ways, "" if gpu else openvino.identity())).encode()
     )
     for samples in (trial.calibration, trial.tile):
         digest.update(samples.tobytes())
@@ -152,15 +153,21 @@ def release() -> None:
     _open_int8.cache_clear()
 
 
+def tiles_at_once(tile_bytes: float, tiles: int) -> int:
+    """A tile per core is fastest, where the memory allows; else the cores share tiles evenly."""
+    allowed = min(_BYTES_PER_CORE * cores(), _MEMORY_SHARE * psutil.virtual_memory().total)
+    most = max(1, min(int(allowed / tile_bytes), tiles, cores()))
+    return max(count for count in range(1, most + 1) if cores() % count == 0)
+
+
 def open_runtime(network: Network, choice: Choice, plan: Plan, bands: int) -> Runtime:
     footprint, verdict, batch = network.footprint, choice.verdict, network.footprint.batch or 1
     layer = footprint.peak * math.prod(plan.tile)
     if verdict.way.library == "CUDA":  # one worker copies while the other computes
         workers, batch = 2, footprint.batch or max(1, min(plan.count, 8, int(2e8 / layer)))
-    else:  # a tile per core is fastest, where the memory allows; else cores share a tile
+    else:
         size = 4 if verdict.way.precision == "float32" else 2
-        room = max(1, min(int(_WORKING_BYTES / (3 * size * layer * batch)), plan.count))
-        workers = max(count for count in range(1, min(room, cores()) + 1) if cores() % count == 0)
+        workers = tiles_at_once(3 * size * layer * batch, plan.count)
     shape = (batch, bands, *plan.tile) if verdict.way.library == "OpenVINO" else ()
     open_wide = partial(_open_float, network, verdict.wide, shape, workers)
     if choice.calibration is None:

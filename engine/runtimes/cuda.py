@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from ...models import graphs
+from ...models import graphs, weights
 from ...models.errors import ModelError
 from ...models.sessions import CPU, Session, Tensors, failure
 from ...models.stages import core_nodes
@@ -84,7 +84,7 @@ def to_float16(graph: onnx.ModelProto) -> onnx.ModelProto:
     from onnxruntime.transformers.float16 import convert_float_to_float16
     from onnxruntime.transformers.onnx_model import OnnxModel
 
-    copy = graphs.with_outputs(graph, [value.name for value in graph.graph.output])
+    copy = weights.filled(graphs.with_outputs(graph, [value.name for value in graph.graph.output]))
     for number, node in enumerate(copy.graph.node):
         node.name = f"node{number}"
     core = {node.name for node in core_nodes(copy)}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...models import graphs
+from ...models import graphs, weights
 from ...models.model import PREDICTORS
 from ...models.sessions import Tensors, failure
 from ...models.stages import Stages
@@ -40,19 +40,18 @@ def precisions() -> list[str]:
     return [name for key, name in names.items() if key in able]
 
 
-def version() -> str:
+def identity() -> str:
+    """What its results depend on. Machines may share a cache."""
     import openvino
 
-    return str(openvino.__version__)
+    return (
+        f"{openvino.__version__} {_core().get_property('CPU', 'FULL_DEVICE_NAME')} {precisions()}"
+    )
 
 
-def weight_bits() -> int:
-    """Without VNNI, two products are summed in 16 bits, which 8-bit weights can overflow.
-
-    That is rare, so 8 bits are tried first, and these are the bits to fall back on. Every processor
-    with bfloat16 has VNNI.
-    """
-    return 8 if "bfloat16" in precisions() else 7
+def may_lack_vnni() -> bool:
+    """OpenVINO does not say, but every processor with bfloat16 has it."""
+    return "bfloat16" not in precisions()
 
 
 class _Stage:
@@ -67,7 +66,7 @@ class _Stage:
             value.CopyFrom(known[value.name])
         for value in part.graph.output:
             value.ClearField("type")
-        model = _core().read_model(part.SerializeToString())
+        model = _core().read_model(weights.filled(part).SerializeToString())
         for output, port in zip(self._outputs, model.outputs, strict=True):
             kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(port.element_type.to_dtype()))
             known[output] = onnx.helper.make_tensor_value_info(output, kind, list(port.shape))

@@ -1,4 +1,4 @@
-"""The ways to run a network: a library, a precision and, for int8, how it is rounded."""
+"""The ways to run a network: a library, a precision and, for int8, what stays in float."""
 
 from __future__ import annotations
 
@@ -19,14 +19,10 @@ class Way(Struct, frozen=True):
     precision: str
     in_float: float = 0
     """For int8: the share of the arithmetic that stays in float, in the most sensitive layers."""
-    bits: int = 8
-    """Of int8's weights."""
 
     def __str__(self) -> str:
         share = f" (up to {self.in_float:.1%} left in float)" * bool(self.in_float)
-        return f"{self.library} in {self.precision}{share}" + " with 7-bit weights" * (
-            self.bits == 7
-        )
+        return f"{self.library} in {self.precision}{share}"
 
 
 REFERENCE = Way("ONNX Runtime", "float32")
@@ -44,5 +40,5 @@ def open_way(
     if way.precision == "int8" and stages.core:
         quantiser = Quantiser(stages.core)
         in_float = quantiser.sensitive(seen, network.footprint.costs, way.in_float)
-        stages = stages._replace(core=quantiser.quantised(seen, in_float, way.bits))
+        stages = stages._replace(core=quantiser.quantised(seen, in_float, openvino.may_lack_vnni()))
     return openvino.compile_stages(stages, network.name, shape, way.precision, workers, cores())

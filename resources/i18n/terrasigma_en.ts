@@ -261,6 +261,8 @@
 <message><source>Also install PyTorch, which trains and imports models.</source><translation type="unfinished"/></message>
 <message><source>NVIDIA GPU (CUDA)</source><translation type="unfinished"/></message>
 <message><source>Install the builds for an NVIDIA GPU, which take several gigabytes.</source><translation type="unfinished"/></message>
+<message><source>Cluster (Dask)</source><translation type="unfinished"/></message>
+<message><source>Also install Dask, to send predictions to a cluster.</source><translation type="unfinished"/></message>
 <message><source>Only check the engine</source><translation type="unfinished"/></message>
 <message><source>Install nothing; print the versions and devices of the engine in use.</source><translation type="unfinished"/></message>
 <message><source>Python to build on</source><translation type="unfinished"/></message>

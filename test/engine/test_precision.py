@@ -1,7 +1,12 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
+import psutil
 import pytest
-from made import close, convolution, deep, logged, raster, read, refused, smooth
+from made import close, convolution, deep, logged, predict, raster, read, refused, rmse, smooth
 
 from terrasigma.engine import gpu
 from terrasigma.engine.runtimes import choice, cuda, openvino
@@ -81,12 +86,33 @@ def test_a_tile_beyond_the_calibration_is_not_clipped(large_job):
     )
 
 
-def test_without_vnni_weights_fall_back_to_seven_bits(monkeypatch):
+def test_without_vnni_no_input_overflows_the_sum_of_two_products(monkeypatch):
+    """Equal weights and inputs near their top are the worst case."""
     needs("int8")
-    monkeypatch.setattr(openvino, "precisions", lambda: ["int8", "float32"])
-    _, log = deviation(deep("k.onnx", 1, 288, 2, sd=0.002), kelvin(), precision="int8")
-    assert "float) deviates by" in log
-    assert "with 7-bit weights;" in log
+    scene = raster("a.tif", 10 + smooth(16, 200, 200))
+    model = convolution("m.onnx", np.full((16, 3, 3), 1 / 144))
+    expected = predict(scene, model, precision="float32")
+    # An older processor, as far as OpenVINO's kernels go. They are chosen once in a process.
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    script = (
+        "import terrasigma; from terrasigma.engine.runtimes import openvino;"
+        "openvino.precisions = lambda: ['int8', 'float32'];"
+        "terrasigma.predict(input='a.tif', models='m.onnx', mean='b.tif', precision='int8')"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert 1e-4 < rmse(read("b.tif"), expected) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("cores", "gigabytes", "tiles", "expected"),
+    [(2, 16, 99, 2), (2, 4, 99, 1), (16, 8, 99, 2), (16, 64, 99, 16), (12, 64, 5, 4), (1, 1, 9, 1)],
+)
+def test_tiles_at_once_follow_the_cores_and_the_memory(
+    monkeypatch, cores, gigabytes, tiles, expected
+):
+    monkeypatch.setenv("TERRASIGMA_THREADS", str(cores))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=gigabytes << 30))
+    assert choice.tiles_at_once(500 << 20, tiles) == expected
 
 
 def test_a_second_run_takes_the_first_ones_verdict(large_job, monkeypatch):

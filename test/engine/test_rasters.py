@@ -1,8 +1,11 @@
 """Any raster comes out with the values, gaps and georeferencing that GDAL reads from it."""
 
+import os
+
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from affine import Affine
 from made import (
     LEFT,
@@ -23,6 +26,7 @@ from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
 from rasterio.env import get_gdal_config
 from rasterio.rpc import RPC
+from rasterio.windows import Window
 
 import terrasigma
 from terrasigma.engine.rasters.environment import CACHE_BYTES, gdal_environment
@@ -284,6 +288,25 @@ def test_bad_rasters_are_refused_with_the_cause():
     with open(raster("cut.tif", smooth(600, 600), driver="COG"), "r+b") as file:
         file.truncate(700_000)
     refused("cut.tif cannot be read.*damaged or incomplete", "predict", input="cut.tif", **options)
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+@pytest.mark.parametrize("options", [{}, {"endianness": "big"}, {"sparse_ok": True}])
+def test_an_uncompressed_file_is_read_whole_or_refused(tiled, interleave, options):
+    """GTIFF_DIRECT_IO would read them three times as fast, but makes up what is cut off."""
+    values = (1000 * smooth(3, 600, 700)).astype("int16")
+    values[:, :300] = -9999
+    source = raster("source.tif", values, nodata=-9999)
+    rasterio.shutil.copy(source, "a.tif", tiled=tiled, interleave=interleave, **options)
+    values = read("a.tif")
+    with gdal_environment(), Raster("a.tif") as file:
+        file.select([3, 1])
+        found = file.read(Window(31, 200, 650, 399))
+    close(found, np.where(values == -9999, np.nan, values)[[2, 0], 200:599, 31:681])
+    os.truncate("a.tif", os.path.getsize("a.tif") * 9 // 10)
+    job = {"input": "a.tif", "models": identity(bands=3), "mean": "b.tif"}
+    refused("a.tif cannot be read.*damaged or incomplete", "predict", **job)
 
 
 REFUSED = {
