@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from .card import Target
 from .heads import Head
+from .networks import UNet
 
 _REACH = 10.0
 """Standardised predictors are clipped here, so one wild pixel cannot spoil its neighbours."""
@@ -31,7 +32,7 @@ class Member(nn.Module):
 
     def __init__(
         self,
-        network: Callable[[int, int], nn.Module],
+        network: Callable[[int, int], UNet],
         head: type[Head],
         predictors: Scaling,
         optional: Sequence[int],

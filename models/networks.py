@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,19 +17,31 @@ LEAN_OVERLAP = 16
 class UNet(nn.Module):
     """Takes any height and width from 16 up; the lean one, from 1."""
 
-    def __init__(self, down: Sequence[nn.Module], up: Sequence[nn.Module], last: nn.Conv2d) -> None:
+    def __init__(
+        self,
+        down: Sequence[nn.Module],
+        up: Sequence[nn.Module],
+        last: nn.Conv2d,
+        links: Sequence[tuple[Any, Any]] = (),
+    ) -> None:
+        """`links` are the convolutions that only one other reads, through a ReLU; and that other."""
         super().__init__()
+        self.links = links
         self.down, self.up, self.last = nn.ModuleList(down), nn.ModuleList(up), last
 
-    def forward(self, x: Tensor) -> Tensor:
-        skips = []
+    def levels(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The result, and what each block below full resolution gave."""
+        skips, rising = [], []
         for block in self.down:
             x = block(x)
             skips.append(x)
         for block, skip in zip(self.up, reversed(skips[:-1]), strict=True):
             x = block(x, skip)
-        result: Tensor = self.last(x)
-        return result
+            rising.append(x)
+        return self.last(x), skips[1:] + rising[:-1]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.levels(x)[0]
 
 
 def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> list[nn.Module]:
@@ -60,7 +73,7 @@ class _Residual(nn.Module):
 class _AddSkip(nn.Module):
     """Narrow at the coarse size, where it is cheap; repeat the pixels; add the skip."""
 
-    def __init__(self, inputs: int, outputs: int, block: nn.Module) -> None:
+    def __init__(self, inputs: int, outputs: int, block: nn.Sequential) -> None:
         super().__init__()
         self.narrow, self.block = nn.Conv2d(inputs, outputs, 1), block
 
@@ -93,8 +106,14 @@ def lean(inputs: int, outputs: int, widths: Sequence[int] = (24, 32, 48, 64)) ->
     up = [
         _AddSkip(b, a, nn.Sequential(*_plain(a, a, 3 if level else 1)))
         for level, (a, b) in enumerate(pairwise(widths))
-    ]
-    return UNet(down, up[::-1], nn.Conv2d(widths[0], outputs, 1))
+    ][::-1]
+    last = nn.Conv2d(widths[0], outputs, 1)
+    rising = zip(
+        [down[-1][2], *(step.block[0] for step in up)],
+        [*(step.narrow for step in up), last],
+        strict=True,
+    )
+    return UNet(down, up, last, [*((block[0], block[2]) for block in down[1:]), *rising])
 
 
 def biomass(inputs: int, outputs: int) -> UNet:

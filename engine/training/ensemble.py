@@ -106,12 +106,12 @@ def train_ensemble(
     settings = job.members, job.seed, targets, recipe, device
     checkpoint = Checkpoint(chips.digest.hexdigest(), str(fresh[0]), settings)
 
-    # What follows the fit takes some seconds, and a tenth of the fit's time where that is short.
+    # What follows the fit takes some seconds, and a sixth of the fit's time where that is short.
     closing = (
         1
         + 0.3 * job.members
         + 2.5 * bool(job.report)
-        + min(0.12 * (deadline - time.monotonic()), 900)
+        + min(0.16 * (deadline - time.monotonic()), 900)
     )
     history = fit(
         learners, job.seed, job.loss == "likelihood", deadline - closing, checkpoint, feedback

@@ -62,7 +62,7 @@ def fit(
     checkpoint: Checkpoint,
     feedback: Feedback,
 ) -> History:
-    """Leave each learner's `average` at its weights of the best round. `is_log`: a likelihood."""
+    """Leave each learner's `average` at its best round's weights, pruned. `is_log`: a likelihood."""
     history, best = History(), []
     if saved := checkpoint.load():
         history, best = History(**saved["history"]), saved["best"]
@@ -116,4 +116,6 @@ def fit(
     )
     for learner, weights in zip(learners, best, strict=True):
         learner.average.load_state_dict(weights)
+    with side_by_side(len(learners)) as each:
+        each(Learner.prune, learners)
     return history

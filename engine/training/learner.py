@@ -15,9 +15,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import softshrink
 
 from ...models.heads import loss
 from ...models.member import Member
+from ...models.pruning import prune
 from ..arrays import Floats
 from .chips import Chips
 from .devices import Device
@@ -29,6 +31,10 @@ _MEMORY = 0.15
 """The average reaches back over this share of the steps so far."""
 
 _VALIDATION_CROPS = 96
+_FEWEST_TRIALS, _MOST_TRIALS = 25, 500
+"""How many batches a channel must sleep through to be pruned: one for every four steps taken."""
+
+_CEILING, _EXCESS_WEIGHT = 12.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,15 @@ def recipe_for(architecture: str, loss: str, device: Device) -> Recipe:
     """A GPU takes a larger batch in the same time."""
     rate = 6e-3 if architecture == "lean" else 1e-3
     return Recipe(loss, rate, 32, 1 << 17) if device.kind == "cuda" else Recipe(loss, rate, 8, 8192)
+
+
+def _excess(levels: Sequence[Tensor]) -> Tensor:
+    """A penalty on activations above a ceiling, which prepares the weights for int8.
+
+    Left alone, a few grow to hundreds, and int8's 256 steps must span those too.
+    """
+    squares = [softshrink(level, _CEILING).square().mean(dtype=torch.float32) for level in levels]
+    return _EXCESS_WEIGHT * torch.stack(squares).sum()
 
 
 class Learner:
@@ -82,10 +97,12 @@ class Learner:
             self.steps += 1
             for group in self._optimiser.param_groups:
                 group["lr"] = recipe.rate * pace * min(1, self.steps / _WARM_UP)
-            total, count = self._loss(self._member, self._batch(generator), generator)
+            crops = self._batch(generator)
+            raw, levels = self._levels(self._member, crops)
+            total, count = self._loss(self._member, crops, raw, generator)
             value = (total / count.clamp(min=1)).mean()
             self._optimiser.zero_grad()
-            self._scaler.scale(value).backward()  # type: ignore[no-untyped-call]
+            self._scaler.scale(value + _excess(levels)).backward()  # type: ignore[no-untyped-call]
             self._scaler.unscale_(self._optimiser)
             torch.nn.utils.clip_grad_norm_(self._member.parameters(), 1.0, foreach=True)
             self._scaler.step(self._optimiser)
@@ -93,6 +110,17 @@ class Learner:
             torch._foreach_lerp_(averaged, own, 1 / (1 + _MEMORY * (self.steps - 1)))
             losses.append(value.detach())
         return float(torch.stack(losses).mean())
+
+    def prune(self) -> None:
+        """Remove the channels that never fire in the averaged weights. That ends learning."""
+        generator = np.random.default_rng(self.index)
+
+        def exercise() -> None:
+            for _ in range(min(self.steps // 4, _MOST_TRIALS)):
+                self.raw(self.average, self._batch(generator))
+
+        if self.steps >= 4 * _FEWEST_TRIALS:
+            prune(self.average.network, exercise)
 
     def _batch(self, generator: np.random.Generator) -> Floats:
         """Crops around random labels, each turned and flipped at random."""
@@ -109,11 +137,16 @@ class Learner:
 
     def raw(self, member: Member, crops: Floats) -> Tensor:
         """The network's outputs for (crop, row, column, plane), as (pixel, output)."""
+        return self._levels(member, crops)[0]
+
+    def _levels(self, member: Member, crops: Floats) -> tuple[Tensor, list[Tensor]]:
         predictors = torch.from_numpy(crops).to(self.device.kind)[..., : self._chips.bands]
         standardised = member.standardise(predictors.permute(0, 3, 1, 2))
         with self.device.autocast():
-            raw: Tensor = member.network(standardised.contiguous(memory_format=torch.channels_last))
-        return raw.permute(0, 2, 3, 1).flatten(0, 2)
+            raw, levels = member.network.levels(
+                standardised.contiguous(memory_format=torch.channels_last)
+            )
+        return raw.permute(0, 2, 3, 1).flatten(0, 2), levels
 
     @torch.no_grad()
     def describe(self, raw: Tensor) -> list[Floats]:
@@ -121,7 +154,7 @@ class Learner:
         return [part[0].cpu().numpy() for part in self.average.describe(raw.to(self.device.kind))]
 
     def _loss(
-        self, member: Member, crops: Floats, generator: np.random.Generator | None
+        self, member: Member, crops: Floats, raw: Tensor, generator: np.random.Generator | None
     ) -> tuple[Tensor, Tensor]:
         """Per target, the loss's sum and the number of labels. Without a generator, the held-out."""
         planes = crops.reshape(-1, crops.shape[-1])
@@ -132,7 +165,7 @@ class Learner:
             chooser = generator or np.random.default_rng(0)
             places = chooser.choice(places, self._recipe.pixels, replace=False, shuffle=False)
         chosen = torch.from_numpy(places).to(self.device.kind)
-        raw = self.raw(member, crops).index_select(0, chosen).float().T.contiguous()[None]
+        raw = raw.index_select(0, chosen).float().T.contiguous()[None]
         return self.losses(member, raw, labels[places], generator.random() if generator else 0.5)
 
     def losses(
@@ -159,14 +192,11 @@ class Learner:
     def validate(self) -> tuple[Floats, Floats]:
         """Per target, the sum of the averaged weights' loss on held-out labels, and their number."""
         cells = self.held_out_cells(_CROP, _VALIDATION_CROPS)
-        sums = [
-            self._loss(
-                self.average,
-                np.stack([self._chips.crop(*c, _CROP) for c in cells[i : i + 8]]),
-                None,
-            )
+        batches = (
+            np.stack([self._chips.crop(*c, _CROP) for c in cells[i : i + 8]])
             for i in range(0, len(cells), 8)
-        ]
+        )
+        sums = [self._loss(self.average, b, self.raw(self.average, b), None) for b in batches]
         total, count = (
             torch.stack(parts).sum(0).cpu().numpy() for parts in zip(*sums, strict=True)
         )

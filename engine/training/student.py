@@ -143,7 +143,7 @@ def train_student(
     recipe = recipe_for("lean", "crps", device)
     learner = _Pupil(member, 0, chips, folds, recipe, device)
     checkpoint = Checkpoint(chips.digest.hexdigest(), str(member), targets, recipe, device)
-    closing = 1.5 + min(0.03 * (deadline - time.monotonic()), 60)
+    closing = 1.5 + min(0.08 * (deadline - time.monotonic()), 60)
     history = fit([learner], 0, False, deadline - closing, checkpoint, feedback)
     card = _card(
         teacher,

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import rasterio
@@ -34,6 +35,8 @@ from rasterio.warp import transform
 
 import terrasigma
 from terrasigma.engine.gpu import has_gpu
+from terrasigma.models import graphs, networks
+from terrasigma.models.sessions import Session
 
 SIDE = 128
 
@@ -312,3 +315,25 @@ def test_on_the_gpu(ground, steps):
     )
     assert "on the GPU" in log
     assert rmse(predict("a.tif", "m.onnx", device="cpu"), ground) < 2
+
+
+def test_members_come_out_pruned_and_ready_for_int8(ground, steps, monkeypatch):
+    def spoilt(inputs, outputs):
+        """With activations as far out as a long training can leave them, and a dead layer."""
+        network = networks.lean(inputs, outputs)
+        network.down[3][0].bias.data -= 100
+        network.up[1].block[0].bias.data[0] += 60
+        network.up[2].narrow.weight.data[:, 0] = 0
+        return network
+
+    monkeypatch.setitem(networks.ARCHITECTURES, "lean", spoilt)
+    steps(150)
+    labels = raster("y.tif", ground + 2 * noise(SIDE, SIDE, seed=1))
+    terrasigma.train(inputs="a.tif", labels=labels, members=1, model="m.onnx")
+    assert rmse(predict("a.tif", "m.onnx"), ground) < 1
+    graph = onnx.load("m.onnx")
+    names = [node.output[0] for node in graph.graph.node if node.op_type == "Relu"]
+    watched = graphs.extract(graph, graphs.inputs(graph), list(map(graphs.floats, names)))
+    found = list(Session(watched, "m")({"predictors": read("a.tif")[None]}).values())
+    assert found[5].shape[1] == 8
+    assert max(values.max() for values in found) < 20
