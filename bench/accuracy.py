@@ -16,11 +16,13 @@ from inputs import write_polygons
 from timing import row, run, table
 
 import terrasigma
+from terrasigma.engine.prediction.ensemble import open_ensemble
 from terrasigma.engine.rasters.reading import Raster
 from terrasigma.engine.rasters.resampling import aligned
 from terrasigma.engine.scores.formulas import CRPS_LEVELS
 
 _POLYGONS = ("tree_cover", "biomass", "canopy")
+_COST = ("kFLOP a pixel", "int8 deviates")
 
 
 def _scores(case: Case, model: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -36,6 +38,25 @@ def _scores(case: Case, model: str) -> tuple[dict[str, Any], dict[str, Any]]:
     lists = {key: layers[key] for key in ("MEANS", "VARIANCES", "QUANTILES")}
     terrasigma.evaluate(**lists, **case.truth("test"), scores="scores.json")
     return json.loads(Path("scores.json").read_text())[0], layers
+
+
+def _int8_deviation(case: Case, model: str) -> str:
+    """Of the first scene's mean from float32's, as a share of the standard deviation (RMS)."""
+    layers = []
+    for precision in ("int8", "float32"):
+        paths = {"mean": "mean.tif", "sd": "sd.tif"}
+        terrasigma.predict(input=case.scenes[0], models=model, precision=precision, **paths)
+        for path in paths.values():
+            with rasterio.open(path) as file:
+                layers.append(file.read(1))
+    narrow, _, exact, sd = layers
+    return f"{np.sqrt(np.nanmean((narrow - exact) ** 2) / np.nanmean(sd**2)):.1%}"
+
+
+def _cost(case: Case, model: str) -> str:
+    with Raster(str(case.scenes[0])) as scene:
+        bands = range(scene.count)
+    return f"{open_ensemble([model], len(bands)).network([bands], False).footprint.flops / 1e3:.0f}"
 
 
 def _least(paths: list[str]) -> float:
@@ -95,6 +116,7 @@ def main() -> None:
         "boosting",
         "90 % interval covers",
         "lowest value",
+        *_COST,
         "training",
     )
     table("Accuracy on the test parts", *header)
@@ -110,6 +132,8 @@ def main() -> None:
             case.boosting,
             f"{scores['coverage_90']:.1%}",
             f"{least:.3g}",
+            _cost(case, f"{case.name}.onnx"),
+            _int8_deviation(case, f"{case.name}.onnx"),
             timing,
         )
         polygons += _polygon_rows(case, layers) if case.name in _POLYGONS else []
@@ -131,6 +155,7 @@ def main() -> None:
         "CRPS",
         "against the ensemble's",
         "90 % interval covers",
+        *_COST,
     )
     for case in CASES:
         run(
@@ -145,4 +170,6 @@ def main() -> None:
             f"{scores['crps']:.4g}",
             f"{scores['crps'] / crps[case.name] - 1:+.1%}",
             f"{scores['coverage_90']:.1%}",
+            _cost(case, f"{case.name}-small.onnx"),
+            _int8_deviation(case, f"{case.name}-small.onnx"),
         )

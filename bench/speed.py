@@ -9,7 +9,7 @@ from pathlib import Path
 import inputs
 import numpy as np
 import rasterio
-from timing import Timing, command, inference_seconds, row, run, table, timed
+from timing import Timing, command, held_to_avx2, inference_seconds, row, run, table, timed
 
 from terrasigma.engine.rasters.writing import COMPRESSION
 from terrasigma.engine.runtimes.openvino import precisions
@@ -17,6 +17,11 @@ from terrasigma.engine.runtimes.openvino import precisions
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
 LAYERS = {"mean": "mean.tif", "variance": "variance.tif"}
 SMALL, LARGE = 3072, 8192
+
+
+def _is_newer() -> bool:
+    """Whether this processor has more than AVX2, so that it can stand in for one that has not."""
+    return "bfloat16" in precisions() and "int8" in precisions()
 
 
 def _read(path: str) -> np.ndarray:
@@ -53,23 +58,20 @@ def _unet(values: np.ndarray) -> float:
     )
     plain = timed([*BASELINES, "loop", scene, model, "."])
     row("the plain loop", "ONNX Runtime in float32", plain, "1", "")
-    ways = [(precision, {}) for precision in ("float32", "auto", "int8")]
-    if "bfloat16" in precisions():  # OpenVINO can be held to what an older processor has
-        ways += [(precision, {"ONEDNN_MAX_CPU_ISA": "AVX2"}) for precision in ("auto", "int8")]
-    for precision, limit in ways:
-        timing = timed(
-            command("predict", input=scene, models=model, precision=precision, **LAYERS), limit
-        )
+    runs = [(precision, False) for precision in ("float32", "auto", "int8")]
+    for precision, held in runs + [("auto", True), ("int8", True)] * _is_newer():
+        words = command("predict", input=scene, models=model, precision=precision, **LAYERS)
+        timing = held_to_avx2(words) if held else timed(words)
         if precision == "float32":
             Path("exact.tif").write_bytes(Path("mean.tif").read_bytes())
         row(
-            precision + ", held to AVX2" * bool(limit),
+            precision + ", held to AVX2" * held,
             _way(timing),
             timing,
-            f"{plain.seconds / timing.seconds:.1f}",
+            f"{plain.seconds / timing.seconds:.2f}",
             _deviation("exact.tif"),
         )
-        if precision == "auto" and not limit:
+        if precision == "auto" and not held:
             outside = _outside(timing, scene, model)
     print(f"\nOutside inference, with auto: {outside}")
     return plain.seconds / SMALL**2
@@ -100,6 +102,11 @@ def _ensemble(values: np.ndarray, plain: float) -> None:
         timing = run("predict", input=scene, **LAYERS, **options)
         outside = _outside(timing, scene, options["models"]) if len(options) == 1 else ""
         row(name, _way(timing), timing, f"{baseline / timing.seconds:.0f}", outside)
+    for name, models in (
+        {"five members": model, "distilled": "small.onnx"}.items() if _is_newer() else ()
+    ):
+        timing = held_to_avx2(command("predict", input=scene, models=models, **LAYERS))
+        row(f"{name}, held to AVX2", _way(timing), timing, f"{baseline / timing.seconds:.0f}", "")
     scene.unlink()
 
 

@@ -23,6 +23,13 @@ code = subprocess.run(sys.argv[1:], stdout=sys.stderr).returncode
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 sys.exit(code)
 """
+_AVX2 = """
+import sys
+from terrasigma.engine import cli
+from terrasigma.engine.runtimes import openvino
+openvino.precisions = lambda: ["int8", "float32"]
+sys.exit(cli.main())
+"""
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,11 @@ def command(job: str, **values: Any) -> list[Any]:
             *(value if isinstance(value, list | tuple) else [value]),
         ]
     return words
+
+
+def held_to_avx2(words: Sequence[Any]) -> Timing:
+    """A `command`, with OpenVINO's kernels and TerraSigma's choices as on an older processor."""
+    return timed([sys.executable, "-c", _AVX2, *words[1:]], {"ONEDNN_MAX_CPU_ISA": "AVX2"})
 
 
 def run(job: str, **values: Any) -> Timing:
