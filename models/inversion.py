@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
+from .compiling import compiled
 from .distributions import KNOTS, SCORES, STEP
 
 _TOLERANCE = 0.002
@@ -24,13 +23,9 @@ _ZERO, _HALF, _ONE, _TINY = np.array([0, 0.5, 1, 1e-30], np.float32)
 _D1, _D2, _D3, _D4, _D5, _D6 = np.array(
     [0.0498673470, 0.0211410061, 0.0032776263, 0.0000380036, 0.0000488906, 0.0000053830], np.float32
 )
-# Reordering is allowed, which lets the loops over pixels be vectorised; dropping NaN is not.
-_compiled: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
-)
 
 
-@_compiled
+@compiled
 def _below(knots: Any, slopes: Any, values: Any, shares: Any) -> None:
     """As `Mixture.below`, times the members. Φ is Abramowitz and Stegun's 26.2.19, to 2e-7."""
     shares[:] = 0
@@ -51,7 +46,7 @@ def _below(knots: Any, slopes: Any, values: Any, shares: Any) -> None:
             shares[p] += tail if score < 0 else _ONE - tail
 
 
-@_compiled
+@compiled
 def _load(knots: Any, start: int, own: Any, slopes: Any) -> None:
     """A run of pixels, and the inverse gaps between their knots. The last run may be short."""
     count = min(_RUN, knots.shape[2] - start)
@@ -66,7 +61,7 @@ def _load(knots: Any, start: int, own: Any, slopes: Any) -> None:
                 slope[p] = _ONE / max(upper[p] - lower[p], _TINY)
 
 
-@_compiled
+@compiled
 def _search(own: Any, slopes: Any, level: float, score: float, work: Any) -> None:
     """Leave the quantiles in `work[0]`, by the secant method, from the average of the members'.
 
@@ -118,7 +113,7 @@ def _search(own: Any, slopes: Any, level: float, score: float, work: Any) -> Non
             break
 
 
-@_compiled
+@compiled
 def solve(knots: Any, levels: Any, scores: Any) -> Any:
     """(level, pixel), for `knots` as (member, knot, pixel) and the levels' normal `scores`."""
     members, _, pixels = knots.shape

@@ -36,6 +36,9 @@ from .worker import Order, Share, identity_of
 BLOCK_TILES = 6, 12
 """Down and across a block. The tiles on its border are computed for its neighbours too."""
 
+_ENOUGH_BLOCKS = 64
+"""A scene that would have more gets larger blocks, up to twice as wide, which waste less."""
+
 _BLOCK_VALUES = 64 << 20
 _WAIT_SECONDS = 20
 
@@ -47,7 +50,9 @@ def _absolute(source: str) -> str:
 def _blocks(tiles: Plan, window: Window, bands: int) -> list[Window]:
     """Of about one size, and made of whole blocks of the output files."""
     side = max(tiles.tile) * tiles.footprint.zoom
-    room = min(1, math.sqrt(_BLOCK_VALUES / (bands * side**2 * math.prod(BLOCK_TILES))))
+    pixels = side**2 * math.prod(BLOCK_TILES)
+    wanted = np.clip(window.width * window.height / (_ENOUGH_BLOCKS * pixels), 1, 4)
+    room = math.sqrt(min(wanted, _BLOCK_VALUES / (bands * pixels)))
     edges = []
     for (start, stop), most in zip(window.toranges(), BLOCK_TILES, strict=True):
         starts = np.arange(start, stop, BLOCK)

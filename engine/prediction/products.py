@@ -12,7 +12,6 @@ from ...jobs.layers import ROLES
 from ...models.card import Applicability, Target
 from ...models.distributions import KNOTS, Mixture, normal_knots
 from ...models.model import MEANS, QUANTILES, VARIANCES
-from ..applicability import dissimilarity
 from ..arrays import Floats
 from ..layers import Layer, layer_of, threshold_layer
 from ..moments import NEED_VARIANCES, check_roles, merge_moments
@@ -94,6 +93,8 @@ class Products:
         """What comes from a tile's predictors without the network."""
         if not self._known:
             return []
+        from .dissimilarity import dissimilarity  # numba takes a third of a second to import
+
         return [np.minimum.reduce([dissimilarity(known, fed[c]) for known, c in self._known])[None]]
 
     def part(self, blended: Floats, name: str) -> Floats:

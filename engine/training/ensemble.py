@@ -21,13 +21,12 @@ from ...models.export import export
 from ...models.member import Member
 from ...models.model import MEANS, QUANTILES, VARIANCES, Model
 from ...models.networks import ARCHITECTURES, LEAN_OVERLAP
-from .. import applicability
 from ..arrays import Floats
 from ..cards import shape_of, titles
 from ..feedback import Feedback
 from ..reports.verdicts import verdict
 from ..scores.forecasts import Forecasts
-from . import description
+from . import applicability, description
 from .calibration import calibrate, normal_suffices
 from .checkpoints import Checkpoint
 from .chips import Chips

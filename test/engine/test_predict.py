@@ -25,10 +25,13 @@ from made import (
 )
 from rasterio.warp import transform_bounds, transform_geom
 from scipy import optimize, stats
+from scipy.spatial.distance import cdist
 
 import terrasigma
 from terrasigma.engine.prediction import blocks
+from terrasigma.engine.prediction.dissimilarity import dissimilarity
 from terrasigma.jobs.layers import ROLES
+from terrasigma.models.card import Applicability
 
 
 def layers(prefix):
@@ -199,6 +202,15 @@ def test_a_mask_gives_the_values_of_a_full_run(full_run):
         expected[inside] = read("full.tif")[inside]
     close(read("b.tif"), expected[10:290, 10:390], 1e-6)
     assert "2 tiles went" in log
+
+
+@pytest.mark.parametrize("bands", [1, 4, 7])
+def test_dissimilarity_is_the_distance_to_the_nearest_sample(bands):
+    values, samples = 288 + 3 * noise(bands, 23, 31), noise(9, bands, seed=1)
+    values[0, :2] = np.nan
+    known = Applicability([288.0] * bands, [3.0] * bands, samples.tolist(), 0.5)
+    pixels = np.nan_to_num((values - 288) / 3).reshape(bands, -1).T
+    close(dissimilarity(known, values).ravel(), cdist(samples, pixels).min(0) / 0.5, 2e-3)
 
 
 def test_a_memory_shortage_is_retried_with_smaller_tiles(monkeypatch):

@@ -8,13 +8,12 @@ the pixel is outside. A few samples that span the training data stand in for all
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from ..models.card import Applicability
-from .arrays import Floats, Integers
+from ...models.card import Applicability
+from ..arrays import Floats, Integers
 
 _SAMPLES = 96
-_CHUNK, _RUN = 2048, 128
-"""Products are taken in runs so short that BLAS starts no threads beside the networks'."""
 
 
 def _standardise(pixels: Floats, centre: list[float], scale: list[float]) -> Floats:
@@ -23,22 +22,6 @@ def _standardise(pixels: Floats, centre: list[float], scale: list[float]) -> Flo
     values: Floats = (pixels - centres) / scales
     np.copyto(values, 0, where=np.isnan(values))
     return values
-
-
-def _distances(samples: Floats, pixels: Floats) -> Floats:
-    """From each of the (band, pixel) to the nearest of the (sample, band)."""
-    weights, sizes = -2 * samples, np.square(samples).sum(axis=1, keepdims=True)
-    count = pixels.shape[1]
-    squares = np.einsum("bp,bp->p", pixels, pixels)
-    runs = (
-        np.pad(pixels, ((0, 0), (0, -count % _RUN))).reshape(len(pixels), -1, _RUN).swapaxes(0, 1)
-    )
-    for start in range(0, count, _CHUNK):
-        products = weights @ runs[start // _RUN : (start + _CHUNK) // _RUN]
-        products += sizes
-        squares[start : start + _CHUNK] += products.min(axis=1).ravel()[: count - start]
-    distances: Floats = np.sqrt(np.maximum(squares, 0))
-    return distances
 
 
 def _spanning(pixels: Floats, generator: np.random.Generator) -> Floats:
@@ -59,17 +42,10 @@ def fit(pixels: Floats, folds: Integers, centre: list[float], scale: list[float]
     values = _standardise(pixels, centre, scale)
     held_out = np.concatenate(
         [
-            _distances(_spanning(values[:, folds != fold], generator), values[:, folds == fold])
+            cdist(_spanning(values[:, folds != fold], generator), values.T[folds == fold]).min(0)
             for fold in np.unique(folds)
         ]
     )
     lower, upper = np.percentile(held_out, (25, 75)).tolist()
     samples = _spanning(values, generator).astype(float).round(4).tolist()
     return Applicability(centre, scale, samples, max(upper + 1.5 * (upper - lower), 0.01))
-
-
-def dissimilarity(known: Applicability, values: Floats) -> Floats:
-    """For an array of (band, row, column)."""
-    pixels = _standardise(values.reshape(len(values), -1), known.centre, known.scale)
-    distances = _distances(np.array(known.samples, np.float32), pixels)
-    return (distances / known.threshold).reshape(values.shape[1:])
