@@ -1,4 +1,4 @@
-"""Remove the channels of a lean UNet that never fire. Training leaves about half of them so."""
+"""Remove the channels of a lean UNet that never fire, of which its coarse levels have many."""
 
 from __future__ import annotations
 

@@ -26,7 +26,9 @@ _TYPES = {"bfloat16": "bf16", "float16": "f16"}
 def _core() -> Any:
     import openvino
 
-    return openvino.Core()
+    core = openvino.Core()
+    core.set_property({"ENABLE_MMAP": False})  # another process may rewrite a file in the cache
+    return core
 
 
 def precisions() -> list[str]:

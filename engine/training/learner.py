@@ -40,16 +40,21 @@ _CEILING, _EXCESS_WEIGHT = 12.0, 0.1
 @dataclass(frozen=True)
 class Recipe:
     loss: str
-    rate: float
+    rates: tuple[float, float]
+    """For most weights, and for the kernels wider than a pixel."""
     batch: int
     pixels: int
     """The loss is taken on at most this many of a batch's labels."""
 
 
 def recipe_for(architecture: str, loss: str, device: Device) -> Recipe:
-    """A GPU takes a larger batch in the same time."""
-    rate = 6e-3 if architecture == "lean" else 1e-3
-    return Recipe(loss, rate, 32, 1 << 17) if device.kind == "cuda" else Recipe(loss, rate, 8, 8192)
+    """A GPU takes a larger batch in the same time.
+
+    A 3×3 kernel sums nine times as many steps as a 1×1. At the same rate, and without batch norm,
+    it drives most of the coarse levels' channels to zero for good.
+    """
+    rates = (6e-3, 1.8e-3) if architecture == "lean" else (1e-3, 1e-3)
+    return Recipe(loss, rates, *((32, 1 << 17) if device.kind == "cuda" else (8, 8192)))
 
 
 def _excess(levels: Sequence[Tensor]) -> Tensor:
@@ -69,8 +74,12 @@ class Learner:
         self._chips, self._recipe, self.device = chips, recipe, device
         self._member = member.to(device.kind).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average: Member = copy.deepcopy(self._member).eval().requires_grad_(False)
+        groups = [
+            {"params": [p for p in member.parameters() if (p.shape[2:].numel() > 1) == wide]}
+            for wide in (False, True)
+        ]
         self._optimiser = torch.optim.AdamW(
-            member.parameters(), betas=(0.9, 0.99), weight_decay=0.01, fused=True
+            groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True
         )
         self._scaler = torch.amp.GradScaler(device.kind, enabled=device.numbers == torch.float16)
         self._parts: list[Any] = [self._member, self.average, self._optimiser, self._scaler]
@@ -95,8 +104,8 @@ class Learner:
         )
         while len(losses) < steps and (not losses or time.monotonic() < deadline):
             self.steps += 1
-            for group in self._optimiser.param_groups:
-                group["lr"] = recipe.rate * pace * min(1, self.steps / _WARM_UP)
+            for group, rate in zip(self._optimiser.param_groups, recipe.rates, strict=True):
+                group["lr"] = rate * pace * min(1, self.steps / _WARM_UP)
             crops = self._batch(generator)
             raw, levels = self._levels(self._member, crops)
             total, count = self._loss(self._member, crops, raw, generator)
