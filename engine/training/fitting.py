@@ -39,7 +39,7 @@ class History:
     stalls: int = 0
     mark: float = math.inf
     marked_at: int = 0
-    """The last loss that counted as better, and its step."""
+    """The last loss that counted as better, and the step from which patience runs."""
 
     @property
     def best(self) -> int:
@@ -49,7 +49,7 @@ class History:
         self.steps.append(steps)
         self.pooled.append(loss)
         if loss < self.mark - _GAIN * (1 if is_log else abs(loss)):
-            self.mark, self.marked_at = loss, steps
+            self.mark, self.marked_at = loss, max(steps, self.marked_at)
         elif steps - self.marked_at >= _PATIENCE:
             self.stalls, self.marked_at = self.stalls + 1, steps
 
@@ -61,9 +61,10 @@ def fit(
     deadline: float,
     checkpoint: Checkpoint,
     feedback: Feedback,
+    least_steps: int = 0,
 ) -> History:
     """Leave each learner's `average` at its best round's weights, pruned. `is_log`: a likelihood."""
-    history, best = History(), []
+    history, best = History(marked_at=least_steps), []
     if saved := checkpoint.load():
         history, best = History(**saved["history"]), saved["best"]
         for learner, own in zip(learners, saved["learners"], strict=True):

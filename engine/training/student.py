@@ -33,6 +33,9 @@ from .validation import hold_out
 _LEAST_SD = 0.05
 """Of the means' spread. Deviations are measured in the teacher's standard deviation, or in this."""
 
+_LEAST_STEPS = 3000
+"""A teacher's labels have no noise to overfit, so a stall before these only looks like the end."""
+
 _BEYOND = 0.3
 """Knots further beyond a bound than this have no effect, and need not be matched."""
 
@@ -144,7 +147,7 @@ def train_student(
     learner = _Pupil(member, 0, chips, folds, recipe, device)
     checkpoint = Checkpoint(chips.digest.hexdigest(), str(member), targets, recipe, device)
     closing = 1.5 + min(0.08 * (deadline - time.monotonic()), 60)
-    history = fit([learner], 0, False, deadline - closing, checkpoint, feedback)
+    history = fit([learner], 0, False, deadline - closing, checkpoint, feedback, _LEAST_STEPS)
     card = _card(
         teacher,
         chips,
