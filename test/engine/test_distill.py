@@ -10,7 +10,7 @@ def test_a_student_gives_the_ensembles_three_layers(steps):
         convolution(f"m{i}.onnx", [[[3]], [[slope]]], bias=20, variance=4)
         for i, slope in enumerate((-1, 1))
     ]
-    steps(300)
+    steps(600)
     text = terrasigma.distill(models=members, inputs=scene, model="small.onnx")["TEXT"]
     other = smooth(2, 90, 90, seed=1)
     mean = predict(
