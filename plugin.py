@@ -10,6 +10,7 @@ from qgis.PyQt.QtCore import QCoreApplication, QObject, QTranslator
 from qgis.PyQt.QtWidgets import QPushButton
 
 from .algorithms import client, environment, samples
+from .algorithms.legends import HeadingKeeper
 from .algorithms.provider import Provider
 from .algorithms.text import RESOURCES, icon, tr
 from .jobs.errors import Refusal
@@ -36,6 +37,7 @@ class TerraSigmaPlugin(QObject):
         self.initProcessing()
         if self._provider is not None:
             self._provider.engineMissing.connect(self._offer_setup)
+        self._headings = HeadingKeeper(self)
         self._menu = self._iface.pluginMenu().addMenu(icon("terrasigma"), "TerraSigma")
         for title, files in samples.tutorials().items():
             self._menu.addAction(title, partial(samples.add_to_project, files))
@@ -47,6 +49,7 @@ class TerraSigmaPlugin(QObject):
     def unload(self) -> None:
         self._withdraw_offer()
         if self._menu is not None:
+            self._headings.deleteLater()
             self._menu.deleteLater()
             self._iface.pluginMenu().removeAction(self._menu.menuAction())
         client.stop_all()

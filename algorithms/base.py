@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import os
 from typing import Any, ClassVar
 
 from qgis import core
@@ -14,7 +13,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
-from ..jobs.errors import Refusal
+from ..jobs.errors import ImpossibleOutput, Refusal
 from ..jobs.job import Job, Results
 from . import client, environment
 from .definitions import output_definition, parameter_definition
@@ -22,7 +21,7 @@ from .layers import Source, is_temporary
 from .processes import Cancelled
 from .styling import present
 from .text import icon, icon_path, tr
-from .values import read_value
+from .values import engine_destination, read_destination, read_input
 
 
 class JobAlgorithm(QgsProcessingAlgorithm):
@@ -75,18 +74,26 @@ class JobAlgorithm(QgsProcessingAlgorithm):
 
     def prepareAlgorithm(self, parameters: Any, context: Any, feedback: Any) -> bool:
         """Layers belong to the main thread, so what is needed of them is taken here."""
-        specs = self.job.parameters()
-        self._values = {spec.name: read_value(self, spec, parameters, context) for spec in specs}
+        inputs = [spec for spec in self.job.parameters() if not spec.is_output]
+        self._inputs = {spec.name: read_input(self, spec, parameters, context) for spec in inputs}
         return True
 
     def processAlgorithm(self, parameters: Any, context: Any, feedback: Any) -> Results:
         feedback = feedback or QgsProcessingFeedback()
+        self._destinations = {
+            spec.name: destination
+            for spec in self.job.parameters()
+            if spec.is_output and (destination := read_destination(self, spec, parameters, context))
+        }
+        self.layer_names: dict[str, str] = {}
+        """The name in the project of each source that the engine is given."""
         try:
-            values = {name: self.resolve(name, raw, feedback) for name, raw in self._values.items()}
-            results = self.execute(self.job.from_values(values), feedback)
+            values = {name: self.resolve(name, raw, feedback) for name, raw in self._inputs.items()}
+            results = self._execute_what_is_possible(values, context, feedback)
             self.finish(results, parameters, context, feedback)
         except Cancelled:
             feedback.pushInfo(tr("Cancelled."))
+            self._load_only({}, context)
             return {}
         except Refusal as refusal:
             provider: Any = self.provider()
@@ -102,17 +109,33 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         if not isinstance(value, Source):
             return value
         # The engine guards its inputs, but of an exported layer it sees only the copy.
-        for spec in self.job.parameters():
-            path = self._values[spec.name] if spec.is_output else None
-            both = path and os.path.exists(path) and os.path.exists(value.original)
-            if path and both and os.path.samefile(path, value.original):
-                raise Refusal(
-                    tr("{} is an input of this job; give the output another name.").format(path)
-                )
-        return value.resolve(feedback)
+        for destination in self._destinations.values():
+            if value.is_replaced_by(destination):
+                message = tr("{} is an input of this job; give the output another name.")
+                raise Refusal(message.format(destination))
+        source = value.resolve(feedback)
+        self.layer_names[source] = value.name
+        return source
+
+    def _execute_what_is_possible(
+        self, values: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Results:
+        """A layer that the dialog switched on by itself is left out if it cannot be made."""
+        try:
+            return self.execute(self.job.from_values({**values, **self._destinations}), feedback)
+        except ImpossibleOutput as impossible:
+            suggested = {spec.name: spec for spec in self.job.parameters() if spec.suggested}
+            path = self._destinations.get(impossible.name, "")
+            is_shown = path in map(engine_destination, context.layersToLoadOnCompletion())
+            if not (impossible.name in suggested and is_temporary(path) and is_shown):
+                raise
+            label = tr(suggested[impossible.name].label).lower()
+            feedback.pushWarning(tr("There is no {}, because {}.").format(label, impossible.cause))
+            others = {name: own for name, own in self._destinations.items() if own != path}
+            return self.execute(self.job.from_values({**values, **others}), feedback)
 
     def execute(self, job: Job, feedback: QgsProcessingFeedback) -> Results:
-        return client.run(job, environment.interpreter(), feedback)
+        return client.run(job, environment.interpreter(), feedback, self.layer_names)
 
     def finish(
         self,
@@ -124,7 +147,22 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         """Name and style the results that QGIS is going to load."""
         if is_temporary(results.get("MODEL", "")):
             feedback.pushInfo(tr("The model is in a temporary file, which goes when QGIS closes."))
-        values = [value if isinstance(value, list) else [value] for value in results.values()]
-        for path in context.layersToLoadOnCompletion():
-            if any(os.path.abspath(path) in own for own in values):
-                present(path, context, feedback)
+        for source in self._load_only(results, context):
+            present(source, self.layer_names, context, feedback)
+
+    def _load_only(self, results: Results, context: QgsProcessingContext) -> list[str]:
+        """Make QGIS load only those of this job's outputs that were made, and return them.
+
+        Each is loaded as the engine names it, which tells a GeoPackage's layers apart.
+        """
+        names = {destination: name for name, destination in self._destinations.items()}
+        own: dict[Any, Any] = {}
+        of_other_steps: dict[Any, Any] = {}
+        for destination, details in context.layersToLoadOnCompletion().items():
+            name = names.get(engine_destination(destination))
+            if name is None:
+                of_other_steps[destination] = details
+            elif name in results:
+                own[results[name]] = details
+        context.setLayersToLoadOnCompletion({**of_other_steps, **own})
+        return list(own)

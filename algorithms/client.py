@@ -6,12 +6,14 @@ import os
 import shutil
 import signal
 import threading
+from collections.abc import Mapping
 
 from qgis.core import QgsProcessingFeedback
 
-from ..jobs.errors import Refusal
+from ..jobs.errors import ImpossibleOutput, Refusal
 from ..jobs.job import Job, Results
 from ..jobs.protocol import decode_event, encode_job
+from .loaded import ReleasedLayers
 from .processes import Process
 from .text import ROOT, tr
 
@@ -86,22 +88,41 @@ def _crash(engine: _Engine, feedback: QgsProcessingFeedback) -> Refusal:
     return Refusal(message.format(cause))
 
 
-def run(job: Job, python: str, feedback: QgsProcessingFeedback) -> Results:
+def run(
+    job: Job,
+    python: str,
+    feedback: QgsProcessingFeedback,
+    layer_names: Mapping[str, str] | None = None,
+) -> Results:
     """Raises `Cancelled` after a cancel, which kills the engine and clears its partial files."""
     engine, partials, answered = _take(python), [], False
+    released: ReleasedLayers | None = None
+
+    def is_cancelled() -> bool:
+        """Cancel waits while the engine is moving its outputs into place."""
+        return bool(feedback.isCanceled()) and released is None
+
     try:
-        engine.send(encode_job(job))
-        for line in engine.lines(feedback.isCanceled):
+        engine.send(encode_job(job, layer_names))
+        for line in engine.lines(is_cancelled):
             try:
                 event, value = decode_event(line)
             except ValueError:  # cut short by a crash, or printed by a site hook
                 continue
-            answered = event in ("result", "error")
+            answered = event in ("result", "error", "impossible")
             if event == "result":
                 return dict(value)
             if event == "error":
                 raise Refusal(value)
-            if event == "progress":
+            if event == "impossible":
+                raise ImpossibleOutput(*value)
+            if event == "release":
+                released = ReleasedLayers(value, feedback)
+                engine.send("\n")
+            elif event == "reopen" and released is not None:
+                released.reopen()
+                released = None
+            elif event == "progress":
                 feedback.setProgress(100 * value)
             elif event == "partial":
                 partials.append(value)
@@ -116,3 +137,5 @@ def run(job: Job, python: str, feedback: QgsProcessingFeedback) -> Results:
             _busy.discard(engine)
             for folder in partials:
                 shutil.rmtree(folder, ignore_errors=True)
+        if released is not None:
+            released.reopen()

@@ -41,7 +41,7 @@ def _input(spec: Parameter) -> Any:
             *named,
             options=kind.options,
             allowMultiple=kind.many,
-            defaultValue=default,
+            defaultValue=(list(default) or None) if kind.many else default,
             usesStaticStrings=True,
         )
     if isinstance(kind, kinds.Number):
@@ -78,7 +78,8 @@ def parameter_definition(spec: Parameter) -> Any:
     definition.setHelp(tr(spec.help))
     flags = definition.flags()
     # A choice or a box that has a default is never empty, so it should not read "optional".
-    if not spec.required and not (spec.default is not None and isinstance(spec.kind, _ALWAYS_SET)):
+    is_always_set = isinstance(spec.kind, _ALWAYS_SET) and not kinds.is_unset(spec.default)
+    if not spec.required and not is_always_set:
         flags |= Qgis.ProcessingParameterFlag.Optional
     if spec.advanced and not spec.is_output:
         flags |= Qgis.ProcessingParameterFlag.Advanced

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Callable
 
@@ -16,6 +16,7 @@ from qgis.core import Qgis, QgsProcessingContext, QgsProcessingFeedback, QgsProc
 from qgis.PyQt.QtCore import Qt
 
 from ..jobs.errors import Refusal
+from ..jobs.kinds import destination_layer, join_layer, split_layer
 from ..jobs.protocol import NODATA_TAG, ROW_FIELD
 from .processes import Cancelled
 from .text import tr
@@ -31,9 +32,36 @@ _PLAIN_VECTORS = (".gpkg", ".shp", ".geojson", ".fgb", ".csv", ".xlsx")
 @dataclass(frozen=True)
 class Source:
     original: str
-    """The file that must not be overwritten, if there is one."""
+    """The file, or the layer of a GeoPackage, that must not be overwritten. It may be empty."""
     resolve: Callable[[QgsProcessingFeedback], str]
     """Gives what the engine can open. It may take long, and touches no layer."""
+    name: str = ""
+    """The layer's name in the project, if it is a layer."""
+
+    def is_replaced_by(self, destination: str) -> bool:
+        (file, layer), written = split_layer(self.original), split_layer(destination)[0]
+        if written.lower().endswith(".gpkg"):  # Its other layers stay.
+            is_same_layer = (layer or "").lower() == destination_layer(destination).lower()
+            return is_same_layer and is_same_file(file, written)
+        return is_same_file(file, written)
+
+
+def is_same_file(first: str, second: str) -> bool:
+    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
+
+
+def file_and_layer(layer: Any) -> str:
+    """Return the file that a layer shows, with the layer's name if it is a GeoPackage's vector."""
+    registry: Any = core.QgsProviderRegistry.instance()
+    parts = registry.decodeUri(layer.providerType(), layer.source())
+    path = str(parts.get("path") or "")
+    if not (isinstance(layer, core.QgsVectorLayer) and path.lower().endswith(".gpkg")):
+        return path
+    if parts.get("layerName"):
+        return join_layer(path, parts["layerName"])
+    inside = registry.providerMetadata("ogr").querySublayers(path)
+    names = [own.name() for own in inside if own.layerNumber() == (parts.get("layerId") or 0)]
+    return join_layer(path, names[0]) if names else path
 
 
 def _as_it_is(source: str) -> Source:
@@ -59,6 +87,11 @@ def _refused(message: str) -> Source:
     return Source("", refuse)
 
 
+def _name(layer: Any, context: Any) -> str:
+    """Return a layer's name, unless a workflow has loaded it for itself, as OUTPUT or the like."""
+    return "" if context.temporaryLayerStore().mapLayer(layer.id()) else str(layer.name())
+
+
 def raster_source(raw: Any, context: QgsProcessingContext) -> Any:
     layer = raw
     if isinstance(raw, str) and raw:
@@ -78,8 +111,10 @@ def raster_source(raw: Any, context: QgsProcessingContext) -> Any:
     if not isinstance(layer, core.QgsRasterLayer):
         return _refused(tr("{} is not a raster layer; choose a raster.").format(layer.name()))
     if layer.providerType() == "gdal" or not layer.isValid() or provider is None:
-        return _gdal_source(layer.source(), layer if layer.isValid() else None)
-    return _exported(layer)
+        source = _gdal_source(layer.source(), layer if layer.isValid() else None)
+    else:
+        source = _exported(layer)
+    return replace(source, name=_name(layer, context))
 
 
 def _gdal_source(source: str, layer: Any) -> Source:
@@ -170,7 +205,7 @@ def vector_source(algorithm: Any, name: str, raw: Any, context: QgsProcessingCon
         if layer is None and re.fullmatch(r"[^|]+(\|layername=[^|]+)?", raw):
             return _as_it_is(raw)
     if isinstance(layer, core.QgsVectorLayer) and layer.isValid() and _is_just_a_file(layer):
-        return _as_it_is(layer.source())
+        return replace(_as_it_is(layer.source()), name=_name(layer, context))
     features = algorithm.parameterAsSource({name: raw}, name, context)
     if features is None:
         return _refused(tr("{} is not a vector layer that QGIS can open.").format(name))
@@ -196,4 +231,4 @@ def vector_source(algorithm: Any, name: str, raw: Any, context: QgsProcessingCon
         del writer  # which closes the file
         return path
 
-    return Source(whole.source().partition("|")[0] if whole else "", resolve)
+    return Source(file_and_layer(whole) if whole else "", resolve, features.sourceName())

@@ -11,6 +11,7 @@ from ..jobs.errors import Refusal
 from ..jobs.job import Job, Results
 from ..jobs.predictlayers import PredictLayers
 from .base import JobAlgorithm
+from .styling import present
 from .text import tr
 
 
@@ -38,6 +39,7 @@ class PredictLayersAlgorithm(JobAlgorithm):
         return good
 
     def execute(self, job: Job, feedback: QgsProcessingFeedback) -> Results:
+        self._scenes = job.values()["INPUTS"]
         try:
             results = super().execute(job, feedback)
         except Refusal as refusal:
@@ -53,9 +55,14 @@ class PredictLayersAlgorithm(JobAlgorithm):
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
     ) -> None:
-        if context.project() and self.parameterAsBoolean(parameters, "LOAD", context):
-            for path in results["MEANS"] + results["VARIANCES"]:
-                details = QgsProcessingContext.LayerDetails(Path(path).stem, context.project())
+        if not (context.project() and self.parameterAsBoolean(parameters, "LOAD", context)):
+            return
+        for role, paths in (("mean", results["MEANS"]), ("variance", results["VARIANCES"])):
+            for scene, path in zip(self._scenes, paths):
+                # The files are named after the scenes' files, which may all be OUTPUT.tif.
+                name = self.layer_names.get(scene)
+                title = f"{name}_{role}" if name and name != Path(scene).stem else Path(path).stem
+                details = QgsProcessingContext.LayerDetails(title, context.project())
                 details.forceName = True
                 context.addLayerToLoadOnCompletion(path, details)
-        super().finish(results, parameters, context, feedback)
+                present(path, self.layer_names, context, feedback)

@@ -13,6 +13,7 @@ from qgis.PyQt.QtGui import QIcon
 from ..jobs import JOBS
 from ..jobs.errors import Refusal
 from ..jobs.job import Job, Results
+from ..jobs.kinds import split_layer
 from .environment import SETTING
 from .text import RESOURCES, icon, icon_path, tr
 
@@ -43,6 +44,13 @@ class Provider(QgsProcessingProvider):
 
     def supportsNonFileBasedOutput(self) -> bool:
         return False
+
+    def isSupportedOutputValue(self, value: Any, parameter: Any, context: Any) -> tuple[bool, str]:
+        """QGIS would take `file.gpkg|layername=x` for a file with an unknown extension."""
+        text = value.sink.staticValue() if hasattr(value, "sink") else value
+        if isinstance(text, str) and split_layer(text)[1]:
+            value = split_layer(text)[0]
+        return super().isSupportedOutputValue(value, parameter, context)
 
     def load(self) -> bool:
         from processing.core.ProcessingConfig import ProcessingConfig, Setting

@@ -5,9 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from qgis.core import QgsProject, QgsRasterLayer, QgsVectorLayer
+from osgeo import gdal
+from qgis.core import (
+    Qgis,
+    QgsFillSymbol,
+    QgsMarkerSymbol,
+    QgsProject,
+    QgsRasterLayer,
+    QgsSingleSymbolRenderer,
+    QgsVectorLayer,
+)
 from qgis.PyQt.QtCore import QCoreApplication
 
+from .raster_styles import raster_style
 from .text import RESOURCES, tr
 
 
@@ -31,9 +41,26 @@ def tutorials() -> dict[str, Sequence[str]]:
     }
 
 
+def _style_raster(layer: Any) -> None:
+    with gdal.ExceptionMgr(False), gdal.Open(layer.source()) as dataset:
+        raster_style(dataset)(layer)
+
+
+def _style_vector(layer: Any) -> None:
+    """Polygons get only an outline, and points are small, so that the image shows through."""
+    if layer.geometryType() == Qgis.GeometryType.Polygon:
+        outline = {"style": "no", "outline_color": "orangered", "outline_width": "0.6"}
+        layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(outline)))
+    elif layer.geometryType() == Qgis.GeometryType.Point:
+        dot = {"color": "yellow", "size": "1.2"}
+        layer.setRenderer(QgsSingleSymbolRenderer(QgsMarkerSymbol.createSimple(dot)))
+
+
 def add_to_project(files: Sequence[str]) -> None:
     project: Any = QgsProject.instance()
     for path in (RESOURCES / "sample" / name for name in files):
-        kind = QgsRasterLayer if path.suffix == ".tif" else QgsVectorLayer
-        project.addMapLayer(kind(str(path), path.stem))
+        if path.suffix == ".tif":
+            _style_raster(project.addMapLayer(QgsRasterLayer(str(path), path.stem)))
+        else:
+            _style_vector(project.addMapLayer(QgsVectorLayer(str(path), path.stem)))
         QCoreApplication.processEvents()  # so that an empty project takes the first layer's CRS

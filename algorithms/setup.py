@@ -17,6 +17,9 @@ from .base import JobAlgorithm
 from .installer import install
 from .text import tr
 
+_MARK = "made-by-terrasigma"
+"""Only an environment that holds this file is ever deleted. The user may keep one beside it."""
+
 
 class SetupAlgorithm(JobAlgorithm):
     job = Setup
@@ -33,12 +36,15 @@ class SetupAlgorithm(JobAlgorithm):
             raise Refusal(tr("Another set-up is running; wait for it to finish."))
         try:
             folder = Path(tempfile.mkdtemp(prefix="env", dir=home))
+            for own in filter(None, (folder, environment.in_use())):
+                if own.is_dir():
+                    (own / _MARK).touch()
             install(job, folder, feedback)
             results = client.run(job, environment.python_in(folder), feedback)
             environment.record(folder, job)
         finally:
             client.stop_idle()
-            for other in home.glob("env*"):
+            for other in [mark.parent for mark in home.glob(f"env*/{_MARK}")]:
                 if other != environment.in_use():
                     shutil.rmtree(other, ignore_errors=True)
             lock.unlock()

@@ -1,79 +1,58 @@
-"""Results that read at a glance: a name, a perceptual ramp with a robust stretch, and units."""
+"""Prepare a result that QGIS is going to load: its name, its overviews and its style."""
 
 from __future__ import annotations
 
-import math
+import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Callable, ClassVar
+from typing import Any, ClassVar
 
 from osgeo import gdal
 from qgis import core
-from qgis.core import Qgis, QgsProcessingContext, QgsProcessingFeedback
-from qgis.PyQt.QtGui import QColor
+from qgis.core import QgsProcessingContext, QgsProcessingFeedback
 
-from .feature_styles import style_features
+from ..jobs.kinds import split_layer
+from .feature_styles import feature_style
 from .layers import is_temporary
-
-_VALUES = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")  # viridis
-_UNCERTAINTY = ("#fcfdbf", "#fe9f6d", "#de4968", "#8c2981", "#3b0f70", "#000004")  # magma, reversed
-_PROBABILITY = ("#f7fbff", "#c6dbef", "#6baed6", "#2171b5", "#08306b")
-_APPLICABILITY = ("#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b")
-_FIXED = {"exceedance": (_PROBABILITY, 0.0, 1.0), "applicability": (_APPLICABILITY, 0.0, 2.0)}
+from .raster_styles import Style, raster_style
 
 _OVERVIEWS_FROM = 2048
 """Rasters with a longer side get overviews."""
+
+_OWN_STYLE = "terrasigma/style"
+"""A layer's property: the summary of the style that TerraSigma gave it."""
+
+
+def _summary(layer: Any) -> str:
+    """Return a text that changes when the user changes what a layer shows, or its colours."""
+    renderer = layer.renderer()
+    if renderer is None:
+        return ""
+    if isinstance(layer, core.QgsVectorLayer):
+        items = renderer.legendSymbolItems()
+        classes = [(item.label(), item.symbol().color().name()) for item in items if item.symbol()]
+        return f"{renderer.type()} {classes}"
+    classes = [(label, colour.name()) for label, colour in renderer.legendSymbologyItems()]
+    return f"{renderer.type()} {renderer.usesBands()} {classes}"
 
 
 class _Styler(core.QgsProcessingLayerPostProcessorInterface):
     waiting: ClassVar[list[_Styler]] = []
     """Python must hold each one until QGIS has called it."""
 
-    def __init__(self, style: Callable[[Any], None]) -> None:
+    def __init__(self, style: Style) -> None:
         super().__init__()
         self._style = style
         self.waiting.append(self)
 
     def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
-        self._style(layer)
+        """A result that was in the project before keeps a style that the user has changed."""
+        if layer.customProperty(_OWN_STYLE) in (None, _summary(layer)):
+            self._style(layer)
+            layer.setCustomProperty(_OWN_STYLE, _summary(layer))
+            layer.triggerRepaint()
         if self in self.waiting:
             self.waiting.remove(self)
-
-
-def ramp(colours: tuple[str, ...]) -> core.QgsGradientColorRamp:
-    last = len(colours) - 1
-    stops = [core.QgsGradientStop(i / last, QColor(colours[i])) for i in range(1, last)]
-    return core.QgsGradientColorRamp(QColor(colours[0]), QColor(colours[-1]), False, stops)
-
-
-def _paint(layer: Any, colours: tuple[str, ...], low: float, high: float, units: str) -> None:
-    renderer = core.QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1)
-    renderer.setClassificationMin(low)
-    renderer.setClassificationMax(high)
-    shader = core.QgsColorRampShader(
-        low, high, ramp(colours), Qgis.ShaderInterpolationMethod.Linear
-    )
-    shader.classifyColorRamp(len(colours))
-    legend, numbers = core.QgsColorRampLegendNodeSettings(), core.QgsBasicNumericFormat()
-    numbers.setNumberDecimalPlaces(max(0, 2 - math.floor(math.log10(high - low))))
-    legend.setNumericFormat(numbers)
-    legend.setSuffix(f" {units}" if units else "")
-    shader.setLegendSettings(legend)
-    function = core.QgsRasterShader()
-    function.setRasterShaderFunction(shader)
-    renderer.setShader(function)
-    layer.setRenderer(renderer)
-
-
-def _stretch(path: str) -> tuple[float, float]:
-    """The 2nd and 98th percentile of a sample; more, where nearly all of it is one value."""
-    with gdal.Open(path) as dataset:
-        size = min(400, dataset.RasterXSize), min(400, dataset.RasterYSize)
-        data = dataset.GetRasterBand(1).ReadRaster(buf_xsize=size[0], buf_ysize=size[1])
-    values = sorted(filter(math.isfinite, memoryview(data).cast("f"))) or [0.0]
-    low, high = values[len(values) // 50], values[-1 - len(values) // 50]
-    if low == high:
-        low, high = values[0], values[-1]
-    return low, high if high > low else low + max(1, abs(low))
 
 
 def _add_overviews(dataset: Any, path: str, feedback: QgsProcessingFeedback) -> None:
@@ -90,23 +69,35 @@ def _add_overviews(dataset: Any, path: str, feedback: QgsProcessingFeedback) -> 
             Path(f"{path}.ovr").unlink(missing_ok=True)
 
 
-def present(path: str, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
-    """Prepare a result that is going to be loaded. The slow parts are done here, off the window."""
-    details = context.layerToLoadOnCompletionDetails(path)
-    if not path.lower().endswith((".tif", ".tiff")):
-        details.setPostProcessor(_Styler(lambda layer: style_features(layer, ramp(_VALUES))))
-        return
+def _scene_name(file: str | None, layer_names: Mapping[str, str]) -> str | None:
+    """Return the name of the scene with this file name. Processing's OUTPUT.tif says nothing."""
+    for source, name in layer_names.items():
+        if name and os.path.basename(source) == file:
+            return name
+    return None if file in (None, "OUTPUT.tif") else Path(file or "").stem
+
+
+def present(
+    source: str,
+    layer_names: Mapping[str, str],
+    context: QgsProcessingContext,
+    feedback: QgsProcessingFeedback,
+) -> None:
+    """Prepare one of the context's layers to load. The slow parts are done here, off the window."""
+    details = context.layerToLoadOnCompletionDetails(source)
     with gdal.ExceptionMgr(False):
-        with gdal.Open(path) as dataset:
-            role, scene = (
-                dataset.GetMetadataItem(f"TERRASIGMA_{tag}") for tag in ("ROLE", "SCENE")
-            )
-            units = dataset.GetRasterBand(1).GetUnitType()
-            _add_overviews(dataset, path, feedback)
-        if role is None:
+        if not split_layer(source)[0].lower().endswith((".tif", ".tiff")):
+            details.setPostProcessor(_Styler(feature_style(source)))
             return
-        colours: tuple[str, ...] = _VALUES if role in ("mean", "quantiles") else _UNCERTAINTY
-        colours, low, high = _FIXED.get(role) or (colours, *_stretch(path))
-    if is_temporary(path) and scene not in (None, "OUTPUT.tif") and not details.forceName:
-        details.name, details.forceName = f"{details.name} ({Path(scene).stem})", True
-    details.setPostProcessor(_Styler(lambda layer: _paint(layer, colours, low, high, units)))
+        with gdal.Open(source) as dataset:
+            _add_overviews(dataset, source, feedback)
+        with gdal.Open(source) as dataset:
+            style = raster_style(dataset)
+            scene = _scene_name(dataset.GetMetadataItem("TERRASIGMA_SCENE"), layer_names)
+            if dataset.GetMetadataItem("TERRASIGMA_ROLE") == "mean":
+                details.layerSortKey = 1  # The map lies on top of its uncertainty.
+    if (
+        scene and not details.forceName
+    ):  # A saved file gives its own name, if the user prefers that.
+        details.name, details.forceName = f"{details.name} ({scene})", is_temporary(source)
+    details.setPostProcessor(_Styler(style))

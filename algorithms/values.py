@@ -13,6 +13,7 @@ from typing import Any
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
+    QgsDataSourceUri,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProperty,
@@ -59,22 +60,47 @@ def _extent(
     return kinds.Box(*sides, crs)
 
 
-def read_value(
+def engine_destination(destination: str) -> str:
+    """Return a destination as the engine takes it: absolute, and with `|layername=` for a layer."""
+    path, layer = kinds.split_layer(destination)
+    if destination.startswith("ogr:"):  # This is how QGIS's own algorithms name a layer.
+        address = QgsDataSourceUri(destination[len("ogr:") :])
+        path, layer = address.database(), address.table()
+    path = os.path.abspath(path)
+    return kinds.join_layer(path, layer) if layer else path
+
+
+def read_destination(
+    algorithm: QgsProcessingAlgorithm,
+    spec: Parameter,
+    parameters: Mapping[str, Any],
+    context: QgsProcessingContext,
+) -> str | None:
+    """Read an output. This also tells `context` to load it, if the user has asked for that.
+
+    A dialog gives `processAlgorithm` another context than `prepareAlgorithm`, and loads only what
+    that one holds. So this must be called from `processAlgorithm`.
+    """
+    raw = _plain(parameters.get(spec.name), context)
+    if kinds.is_unset(raw):
+        return None
+    is_layer = isinstance(spec.kind, (kinds.RasterDestination, kinds.VectorDestination))
+    convert = algorithm.parameterAsOutputLayer if is_layer else algorithm.parameterAsFileOutput
+    destination = convert({spec.name: raw}, spec.name, context)
+    return engine_destination(destination) if destination else None
+
+
+def read_input(
     algorithm: QgsProcessingAlgorithm,
     spec: Parameter,
     parameters: Mapping[str, Any],
     context: QgsProcessingContext,
 ) -> Any:
-    """Call it on the main thread. Layers come as `layers.Source`, to be resolved on any."""
+    """Read an input, on the main thread. Layers come as `layers.Source`, to be resolved on any."""
     name, kind = spec.name, spec.kind
     raw = _plain(parameters.get(name), context)
     if kinds.is_unset(raw):
         return None
-    if spec.is_output:
-        layer = isinstance(kind, (kinds.RasterDestination, kinds.VectorDestination))
-        convert = algorithm.parameterAsOutputLayer if layer else algorithm.parameterAsFileOutput
-        path = convert({name: raw}, name, context)
-        return path and os.path.abspath(path)
     if isinstance(kind, kinds.Extent):
         return _extent(algorithm, name, raw, context)
     if isinstance(kind, kinds.Vector):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 
 class Feedback:
@@ -19,6 +21,10 @@ class Feedback:
 
     def partial(self, folder: str) -> None:
         """A folder of unfinished files, to remove if the job is killed."""
+
+    def replacing(self, sources: Sequence[str]) -> AbstractContextManager[None]:
+        """A context in which these files or layers may be replaced, so they must not be open."""
+        return nullcontext()
 
 
 class LoggingFeedback(Feedback):
@@ -48,6 +54,9 @@ class Stage(Feedback):
 
     def partial(self, folder: str) -> None:
         self._whole.partial(folder)
+
+    def replacing(self, sources: Sequence[str]) -> AbstractContextManager[None]:
+        return self._whole.replacing(sources)
 
 
 class Recorder(Feedback):

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ..jobs.errors import Refusal
+from ..jobs.errors import ImpossibleOutput, Refusal
 from .arrays import Floats
 
 NEED_VARIANCES = ("variance", "sd", "aleatoric", "quantiles", "exceedance")
@@ -16,10 +16,8 @@ def check_roles(roles: Collection[str], members: int, without_variance: str | No
     """Refuse layers that the members cannot give. `without_variance` says why they have none."""
     for role in roles:
         if without_variance and role in NEED_VARIANCES:
-            raise Refusal(
-                f"{role.upper()} cannot be made, because {without_variance}; "
-                f"ask only for MEAN{' and EPISTEMIC' * (members > 1)}."
-            )
+            possible = "MEAN and EPISTEMIC" if members > 1 else "MEAN"
+            raise ImpossibleOutput(role.upper(), without_variance, f"ask only for {possible}")
     if members == 1 and "epistemic" in roles:
         raise Refusal(
             "EPISTEMIC cannot be made from one member, which has none to disagree with; "

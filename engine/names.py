@@ -1,9 +1,28 @@
-"""Names for files and fields that are made from the user's own."""
+"""What messages call the user's layers, and the names of new files and fields."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+_layer_names: dict[str, str] = {}
+
+
+def set_layer_names(names: Mapping[str, str]) -> None:
+    """Take the names that the next job's sources have in the QGIS project."""
+    _layer_names.clear()
+    _layer_names.update(names)
+
+
+def file_name(source: str) -> str:
+    """Return a source's name without its folder."""
+    return os.path.basename(source.partition("|")[0]).replace('"', "")
+
+
+def layer_name(source: str) -> str:
+    """Return what messages call a source: its name in the QGIS project, or else its file's."""
+    return _layer_names.get(source) or file_name(source)
 
 
 def safe_stem(name: str) -> str:

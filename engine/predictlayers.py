@@ -10,7 +10,7 @@ from ..jobs.errors import Refusal
 from ..jobs.job import Results
 from ..jobs.predictlayers import PredictLayers
 from .feedback import Feedback, Stage
-from .names import distinct, safe_stem
+from .names import distinct, layer_name, safe_stem
 from .outputs import Outputs
 from .prediction.ensemble import open_ensemble
 from .prediction.products import Request
@@ -44,9 +44,8 @@ def run(job: PredictLayers, feedback: Feedback) -> Results:
                     part = Stage(feedback, number / count, (number + 1) / count)
                     predict_scene(task, staged, part)
         except Refusal as refusal:
-            failures.append(
-                str(refusal) if Path(path).name in str(refusal) else f"{path}: {refusal}"
-            )
+            name = layer_name(path)
+            failures.append(str(refusal) if name in str(refusal) else f"{name}: {refusal}")
             feedback.warning(failures[-1])
             continue
         results["MEANS"].append(paths["mean"])

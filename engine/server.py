@@ -8,14 +8,17 @@ import shutil
 import sys
 import threading
 import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 import psutil
 
-from ..jobs.errors import Refusal
-from ..jobs.protocol import decode_job, encode_event
+from ..jobs.errors import ImpossibleOutput, Refusal
+from ..jobs.protocol import decode_job, decode_layer_names, encode_event
 from .dispatch import run
 from .feedback import Feedback
+from .names import set_layer_names
 
 
 class _Channel(Feedback):
@@ -24,6 +27,7 @@ class _Channel(Feedback):
         self._lock = threading.Lock()
         self._progress = -1.0
         self.partials: list[str] = []
+        self.replacing_lock = threading.Lock()
 
     def send(self, event: str, value: Any) -> None:
         with self._lock:
@@ -45,9 +49,20 @@ class _Channel(Feedback):
         self.partials.append(folder)
         self.send("partial", folder)
 
+    @contextmanager
+    def replacing(self, sources: Sequence[str]) -> Iterator[None]:
+        self.send("release", list(sources))
+        sys.stdin.buffer.readline()  # The plugin answers when QGIS has closed them.
+        try:
+            with self.replacing_lock:
+                yield
+        finally:
+            self.send("reopen", None)
+
 
 def _end_with(parent: psutil.Process, channel: _Channel) -> None:
     parent.wait()
+    channel.replacing_lock.acquire()  # Outputs that are being moved into place get there first.
     for folder in channel.partials:
         shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
@@ -60,10 +75,14 @@ def serve(parent_id: int) -> None:
     faulthandler.enable()
     parent = psutil.Process(parent_id)
     threading.Thread(target=_end_with, args=(parent, channel), daemon=True).start()
-    # Standard input is read only between jobs: on Windows, a thread blocked on it can hang imports.
+    # No other thread reads standard input: on Windows, one that is blocked on it can hang imports.
     for line in sys.stdin.buffer:
         try:
-            channel.send("result", run(decode_job(line), channel))
+            job = decode_job(line)
+            set_layer_names(decode_layer_names(line))
+            channel.send("result", run(job, channel))
+        except ImpossibleOutput as refusal:
+            channel.send("impossible", refusal.args)
         except Refusal as refusal:
             channel.send("error", str(refusal))
         except Exception as error:

@@ -12,6 +12,7 @@ from rasterio.crs import CRS
 
 from ..jobs.errors import Refusal
 from ..jobs.job import Results
+from ..jobs.protocol import UNITS_TAG
 from ..jobs.stationpredict import StationPredict
 from ..models.distributions import KNOTS, Mixture
 from ..models.loading import load_station_model
@@ -29,7 +30,7 @@ from .stations.features import check_units, matrix, station_numbers
 from .stations.rows import Rows
 from .stations.scoring import Comparison
 from .tables.table import Table
-from .tables.writing import write_table
+from .tables.writing import TableOutput
 
 _CHUNK = 4096
 _CHARTED = 20_000
@@ -98,14 +99,13 @@ def run(job: StationPredict, feedback: Feedback) -> Results:
     _remarks(card, rows, stations, x, feedback)
     observed = rows.observed if rows.has(card.columns.observation) else np.full(x.shape[1], np.nan)
     scored = np.flatnonzero(~np.isnan(observed + x[MEAN]))
-    paths = {"OUTPUT": job.output, "SCORES": job.scores, "REPORT": job.report}
+    paths = {"SCORES": job.scores, "REPORT": job.report}
     if not len(scored) and (job.scores or job.report):
         feedback.warning(f"{rows.table.name} has no observations, so there are no scores.")
-    results = {
-        key: path for key, path in paths.items() if path and (len(scored) or key == "OUTPUT")
-    }
+    results = {key: path for key, path in paths.items() if path and len(scored)}
 
-    with Outputs([rows.table.file, *files], feedback) as outputs, Pipeline() as pipeline:
+    with Outputs([rows.table.source, *files], feedback) as outputs, Pipeline() as pipeline:
+        output = TableOutput(job.output, outputs, feedback)
         staged = {key: outputs.stage(path) for key, path in results.items()}
         values = _predict(Session(graph, job.model), x, job.model, feedback)
 
@@ -133,7 +133,7 @@ def run(job: StationPredict, feedback: Feedback) -> Results:
         added = {name: own.astype(float) for name, own in added.items()}
         if rows.has(card.columns.date):
             added["date_time"] = rows.dates
-        write_table(staged["OUTPUT"], _with_points(rows), added, feedback)
+        output.write(_with_points(rows), added, {UNITS_TAG: target.units})
         if scoring:
             scores = scoring.result()
             feedback.info(as_text(score_tables(target.name or "", scores)))
@@ -144,4 +144,4 @@ def run(job: StationPredict, feedback: Feedback) -> Results:
 
                 which = np.random.default_rng(0).permutation(scored)[:_CHARTED]
                 write_scores_report(staged["REPORT"], card, rows, which, forecasts(which), scores)
-    return results
+    return {"OUTPUT": output.source, **results}

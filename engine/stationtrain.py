@@ -80,7 +80,7 @@ def run(job: StationTrain, feedback: Feedback) -> Results:
         if job.method in ("auto", m) and (m != "local_emos" or job.method == m or len(stations) > 1)
     ]
 
-    with Outputs([table.file], feedback) as outputs:
+    with Outputs([table.source], feedback) as outputs:
         model_path, report_path = outputs.stage(job.model), job.report and outputs.stage(job.report)
         import torch
 

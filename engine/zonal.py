@@ -11,6 +11,7 @@ import shapely
 
 from ..jobs.errors import Refusal
 from ..jobs.job import Results
+from ..jobs.protocol import TOTAL_UNITS_TAG, UNITS_TAG
 from ..jobs.zonal import Zonal
 from ..models.card import Correlation
 from .correlation.fitting import Pairs
@@ -24,7 +25,7 @@ from .rasters.grid import split
 from .rasters.ground import Ground
 from .rasters.reading import Raster
 from .reservoir import Reservoir
-from .tables.writing import write_table
+from .tables.writing import TableOutput
 from .vectors import in_pixels, read_features
 from .zones.statistics import Row, Summer
 
@@ -53,6 +54,11 @@ def _per(job: Zonal, mean: Raster, feedback: Feedback) -> str | None:
             "There are no totals, because nothing says per what area the values are (PER)."
         )
     return per
+
+
+def _total_units(units: str, per: str) -> str:
+    """Return the map's units without their area: Mg for Mg/ha, and kg/yr for kg/m²/yr."""
+    return re.sub(rf"[\s·*.]*(?:{_PER[per]})", "", units, count=1, flags=re.IGNORECASE).strip()
 
 
 def _fitted(truth: Truth, mean: Raster, variance: Raster, ground: Ground, band: int) -> Correlation:
@@ -109,7 +115,7 @@ def run(job: Zonal, feedback: Feedback) -> Results:
         for raster in (mean, variance):
             raster.select([raster.bands[job.band - 1]])
         zones, ground = read_features(job.zones), Ground(mean.grid)
-        reads, unit = [*mean.files, *variance.files, zones.file], ground.unit
+        reads, unit = [*mean.files, *variance.files, zones.source], ground.unit
         if job.range:
             correlation = Correlation(0.0, [(1.0, job.range)])
         elif job.labels or job.points:
@@ -125,7 +131,8 @@ def run(job: Zonal, feedback: Feedback) -> Results:
         per = _per(job, mean, feedback)
         summer = Summer(mean, variance, ground, correlation, unit == "pixel", per, job.min_covered)
         with Outputs(reads, feedback) as outputs:
-            path, shapes = outputs.stage(job.output), in_pixels(zones, mean.grid)
+            output = TableOutput(job.output, outputs, feedback)
+            shapes = in_pixels(zones, mean.grid)
             left, top = np.nan_to_num(shapely.bounds(shapes)[:, :2]).T
             rows = [Row()] * len(shapes)
             for done, index in enumerate(np.lexsort((left, top // 256))):  # so blocks are read once
@@ -136,7 +143,9 @@ def run(job: Zonal, feedback: Feedback) -> Results:
                 for f in fields(Row)[:-1]
             }
             notes = pa.array([row.note for row in rows], pa.string())
-            write_table(path, zones, {**added, "note": notes}, feedback)
+            units = mean.units[0]
+            tags = {UNITS_TAG: units, TOTAL_UNITS_TAG: per and _total_units(units or "", per)}
+            output.write(zones, {**added, "note": notes}, tags)
     if noted := len(notes) - notes.null_count:
         feedback.info(f"{noted} of {len(rows)} zones have a remark in the field note.")
-    return {"OUTPUT": job.output}
+    return {"OUTPUT": output.source}

@@ -26,6 +26,23 @@ def _items(raw: Any) -> list[Any]:
     return [raw] if single else list(raw)
 
 
+def split_layer(source: str) -> tuple[str, str | None]:
+    """Split `file.gpkg|layername=plots` into the file and the layer, which may be left out."""
+    path, _, layer = source.partition("|layername=")
+    return path, layer or None
+
+
+def join_layer(path: str, layer: str) -> str:
+    """Name one layer of a file, as QGIS does."""
+    return f"{path}|layername={layer}"
+
+
+def destination_layer(destination: str) -> str:
+    """Return the layer that a GeoPackage output gets. Unless it is named, it has the file's name."""
+    path, layer = split_layer(destination)
+    return layer or re.sub(r"^gpkg|\W", "_", os.path.splitext(os.path.basename(path))[0])
+
+
 class Kind:
     def parse(self, raw: Any) -> Any:
         raise NotImplementedError
@@ -207,7 +224,21 @@ class RasterDestination(Destination):
 
 @dataclass(frozen=True)
 class VectorDestination(Destination):
+    """A CSV file, or a GeoPackage, of which `|layername=…` names one layer."""
+
     suffixes: tuple[str, ...] = (".gpkg", ".csv")
+
+    def _one(self, raw: Any) -> str:
+        path, layer = split_layer(Path()._one(raw))
+        path = super()._one(path)
+        if layer is None:
+            return path
+        if not path.lower().endswith(".gpkg"):
+            raise ValueError(f"can name a layer only in a GeoPackage, and {path} is none")
+        reserved = r"(?i)gpkg|sqlite_|rtree_|layer_styles$"
+        if "|" in layer or not layer.isprintable() or re.match(reserved, layer):
+            raise ValueError(f"names the layer {layer!r}, which a GeoPackage cannot have")
+        return join_layer(path, layer)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,19 @@
 """What the plugin and the engine say to each other: one JSON object per line.
 
-The plugin sends `{"job": id, "values": {…}}`. The engine answers with events, each an object with
-one key: any number of `progress` (0 to 1), `info`, `warning` and `partial` (a folder of unfinished
-files, to remove if the engine is killed), and then one `result` or `error`.
+The plugin sends `{"job": id, "values": {…}, "layer_names": {source: name}}`. The engine answers
+with events, each an object with one key:
+
+- `progress` (0 to 1), `info` and `warning`.
+- `partial`: a folder of unfinished files, to remove if the engine is killed.
+- `release`: files or layers that are about to be replaced. The engine waits until the plugin has
+  closed them and sent an empty line. It must then not be killed until it has sent `reopen`.
+- Last, one of `result`, `error` and `impossible` (the arguments of an `ImpossibleOutput`).
 """
 
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from . import JOBS
@@ -18,10 +24,14 @@ NODATA_TAG = "TERRASIGMA_NODATA"
 """A band's tag for the nodata that a user set in QGIS: JSON pairs of a lowest and a highest value."""
 ROW_FIELD = "terrasigma_row"
 """The row id in a layer that the plugin has exported. It is none of the user's fields."""
+UNITS_TAG, TOTAL_UNITS_TAG = "TERRASIGMA_UNITS", "TERRASIGMA_TOTAL_UNITS"
+"""In the metadata of a GeoPackage's layer: the units of its fields `mean` and `total`."""
 
 
-def encode_job(job: Job) -> str:
-    return json.dumps({"job": job.id, "values": job.values()}) + "\n"
+def encode_job(job: Job, layer_names: Mapping[str, str] | None = None) -> str:
+    """`layer_names` holds the name that each of the job's sources has in the QGIS project."""
+    request = {"job": job.id, "values": job.values(), "layer_names": dict(layer_names or {})}
+    return json.dumps(request) + "\n"
 
 
 def decode_job(line: str | bytes) -> Job:
@@ -33,6 +43,10 @@ def decode_job(line: str | bytes) -> Job:
             f'A request must be {{"job": …, "values": {{…}}}} with one of {", ".join(JOBS)}.'
         ) from None
     return kind.from_values(values)
+
+
+def decode_layer_names(line: str | bytes) -> dict[str, str]:
+    return dict(json.loads(line).get("layer_names", {}))
 
 
 def encode_event(event: str, value: Any) -> str:

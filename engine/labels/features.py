@@ -22,7 +22,7 @@ from .samples import Samples, SceneLabels
 class FeatureLabels:
     def __init__(self, job: Labelled) -> None:
         self._features = features = read_features(job.points or "")
-        self.files, self.name = [features.file], features.name
+        self.files, self.name = [features.source], features.name
         self.targets = [Target(features.field(name)) for name in job.field]
         self._values = np.array([features.numbers(name) for name in job.field])
         dimensions = shapely.get_dimensions(features.geometries)

@@ -15,6 +15,7 @@ from rasterio.crs import CRS
 from ...jobs.errors import Refusal
 from ..arrays import Geometries
 from ..layers import Tags
+from ..names import file_name, layer_name
 from ..rasters.grid import Grid, transform_points
 from ..rasters.reading import Raster
 
@@ -38,7 +39,7 @@ class Located:
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.path).replace('"', "")
+        return layer_name(self.path)
 
 
 def _outlines(rasters: Sequence[Located]) -> Geometries:
@@ -88,7 +89,7 @@ def _words(rasters: Sequence[Located]) -> list[tuple[Words, Words]]:
 
     Where the file names repeat, the names of the scenes behind them count, or else the folders.
     """
-    names = [re.sub(r"\.\w+$", "", raster.name) for raster in rasters]
+    names = [re.sub(r"\.\w+$", "", file_name(raster.path)) for raster in rasters]
     if len(set(names)) < len(names) and all(raster.scene for raster in rasters):
         names = [re.sub(r"\.\w+$", "", raster.scene or "") for raster in rasters]
     if len(set(names)) < len(names):

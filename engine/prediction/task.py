@@ -16,6 +16,7 @@ from ..arrays import Floats
 from ..correlation.function import pooled
 from ..feedback import Feedback
 from ..layers import Tags, Writer
+from ..names import file_name
 from ..pipeline import Pipeline
 from ..rasters.grid import Grid, relative, within
 from ..rasters.reading import Raster
@@ -76,7 +77,7 @@ class Task:
         errors = pooled([model.card.errors for model in ensemble.models])
         tags = Tags(
             None,
-            raster.name,
+            file_name(raster.path),
             raster.fingerprint(),
             str(ensemble.members),
             cards.encode(errors) if errors else None,

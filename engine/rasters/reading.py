@@ -19,6 +19,7 @@ from ...jobs.errors import Refusal
 from ...jobs.limits import MAX_BANDS, MAX_PIXELS, MAX_SIDE
 from ...jobs.protocol import NODATA_TAG
 from ..arrays import Floats
+from ..names import layer_name
 from .containers import has_channels_last, open_dataset, turned
 from .environment import hold_blocks
 from .grid import Grid, overlap, within
@@ -45,7 +46,7 @@ class Raster:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.name = os.path.basename(path).replace('"', "")
+        self.name = layer_name(path)
         self.dataset = open_dataset(path)
         self._own_files = self.dataset.files
         if has_channels_last(self.dataset):

@@ -14,8 +14,10 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio.crs import CRS
 
 from ...jobs.errors import Refusal
+from ...jobs.kinds import join_layer
 from ...jobs.protocol import ROW_FIELD
 from ..arrays import Floats, Geometries
+from ..names import layer_name
 from .fields import find_field, numbers
 from .sheets import SUFFIXES, read_sheet
 
@@ -23,7 +25,8 @@ from .sheets import SUFFIXES, read_sheet
 @dataclass(frozen=True)
 class Table:
     name: str
-    file: str
+    source: str
+    """The file that it was read from, with the layer's name if the file can have several."""
     columns: pa.Table
     geometries: Geometries | None = None
     crs: CRS | None = None
@@ -49,10 +52,11 @@ def read_table(source: str, expected: Sequence[str] = ()) -> Table:
     name, layer = os.path.basename(path), option.removeprefix("layername=") or None
     if not os.path.exists(path):
         raise Refusal(f"{path} does not exist; check the name and the folder.")
+    shown = layer_name(source)
     try:
         if path.lower().endswith(SUFFIXES):
             columns, mark = read_sheet(path, layer, expected)
-            return Table(name, path, columns, decimal_mark=mark)
+            return Table(shown, path, columns, decimal_mark=mark)
         layers = [row[0] for row in pyogrio.list_layers(path) if row[0] != "layer_styles"]
         if layer is None and len(layers) > 1:
             raise Refusal(
@@ -68,8 +72,9 @@ def read_table(source: str, expected: Sequence[str] = ()) -> Table:
             f"{source} cannot be opened as a table or a vector layer ({error}); "
             "save it as a GeoPackage or as CSV."
         ) from error
+    source = join_layer(path, layer or "")
     if meta["geometry_type"] is None:
-        return Table(name, path, columns)
+        return Table(shown, source, columns)
     column = meta["geometry_name"] or "wkb_geometry"
     shapes = np.array(columns[column].to_pylist(), object)
     try:
@@ -77,4 +82,4 @@ def read_table(source: str, expected: Sequence[str] = ()) -> Table:
     except NotImplementedError:  # arcs, which only GDAL can straighten
         geometries = shapely.from_wkb(pyogrio.raw.read(path, layer=layer, columns=[])[2], "fix")
     crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
-    return Table(name, path, columns.drop_columns(column), geometries, crs)
+    return Table(shown, source, columns.drop_columns(column), geometries, crs)

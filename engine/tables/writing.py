@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import errno
-import re
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,11 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from ...jobs.kinds import split_layer
 from ..arrays import Geometries
 from ..feedback import Feedback
 from ..names import distinct
+from ..outputs import Outputs
 from .table import Table
 
 _TYPES = {0: "Point", 1: "LineString", 3: "Polygon", 4: "MultiPoint", 6: "MultiPolygon"}
@@ -53,23 +56,46 @@ def _of_one_kind(geometries: Geometries) -> tuple[str, Geometries]:
     return _TYPES[min(kinds)] + " Z" * bool(shapely.has_z(geometries).any()), geometries
 
 
-def write_table(path: Path, table: Table, added: Mapping[str, Any], feedback: Feedback) -> None:
-    """NaN in the `added` fields becomes null. A field whose name is taken gets a number after it."""
-    own = table.columns.column_names
-    names = distinct(list(added), own)
-    for wanted, name in zip(added, names, strict=True):
-        if wanted != name:
-            feedback.warning(
-                f"{table.name} already has a field {wanted}, so the new one is {name}."
-            )
-    columns = [*table.columns.columns, *(pa.array(v, from_pandas=True) for v in added.values())]
-    names = own + names
-    if path.suffix.lower() == ".csv":
-        header = _as_text(pa.array(names)).to_pylist()
-        pyarrow.csv.write_csv(pa.table(list(map(_as_text, columns)), header), path)
-        return
+class TableOutput:
+    """Where a job's table goes: into a CSV file, or into one layer of a GeoPackage."""
+
+    def __init__(self, destination: str, outputs: Outputs, feedback: Feedback) -> None:
+        self._destination, self._feedback = destination, feedback
+        is_csv = split_layer(destination)[0].lower().endswith(".csv")
+        self._staged = outputs.stage(destination) if is_csv else outputs.stage_layer(destination)
+
+    @property
+    def source(self) -> str:
+        """What opens the table, once the job has ended."""
+        return self._destination if isinstance(self._staged, Path) else self._staged.source
+
+    def write(self, table: Table, added: Mapping[str, Any], tags: Mapping[str, str | None]) -> None:
+        """Write the table with the `added` fields, in which NaN becomes null.
+
+        A field whose name is taken gets a number after it. Only a GeoPackage keeps the `tags`.
+        """
+        own = table.columns.column_names
+        names = distinct(list(added), own)
+        for wanted, name in zip(added, names, strict=True):
+            if wanted != name:
+                self._feedback.warning(
+                    f"{table.name} already has a field {wanted}, so the new one is {name}."
+                )
+        columns = [*table.columns.columns, *(pa.array(v, from_pandas=True) for v in added.values())]
+        if isinstance(self._staged, Path):
+            header = _as_text(pa.array(own + names)).to_pylist()
+            pyarrow.csv.write_csv(pa.table(list(map(_as_text, columns)), header), self._staged)
+        else:
+            whole = replace(table, columns=pa.table(columns, own + names))
+            known = {key: value for key, value in tags.items() if value}
+            self._staged.write(partial(_write_layer, whole, known))
+
+
+def _write_layer(table: Table, tags: dict[str, str], path: Path, layer: str) -> None:
+    """Write one layer of a GeoPackage, in place of any that has its name."""
+    columns, names = table.columns.columns, table.columns.column_names
     row_id, shape = distinct(["fid", "geom"], names)
-    if "fid" in own and _can_number_rows(table.columns["fid"]):
+    if "fid" in names and _can_number_rows(table.columns["fid"]):
         row_id = "fid"
     spatial: dict[str, Any] = {}
     if table.geometries is not None:
@@ -86,9 +112,10 @@ def write_table(path: Path, table: Table, added: Mapping[str, Any], feedback: Fe
             pyogrio.write_arrow(
                 pa.table(columns, names),
                 path,
-                layer=re.sub(r"^gpkg|\W", "_", path.stem),
+                layer=layer,
                 driver="GPKG",
-                layer_options={"FID": row_id, "GEOMETRY_NAME": shape},
+                layer_options={"FID": row_id, "GEOMETRY_NAME": shape, "OVERWRITE": "YES"},
+                layer_metadata=tags or None,
                 dataset_options={"VERSION": "1.3"},
                 **spatial,
             )

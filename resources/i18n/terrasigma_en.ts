@@ -276,9 +276,10 @@
 <message><source>Station forecasts</source><translation type="unfinished"/></message>
 <message><source>Models and set-up</source><translation type="unfinished"/></message>
 <message><source>Example</source><translation type="unfinished"/></message>
+<message><source>{} is an input of this job; give the output another name.</source><translation type="unfinished"/></message>
 <message><source>The model is in a temporary file, which goes when QGIS closes.</source><translation type="unfinished"/></message>
 <message><source>Cancelled.</source><translation type="unfinished"/></message>
-<message><source>{} is an input of this job; give the output another name.</source><translation type="unfinished"/></message>
+<message><source>There is no {}, because {}.</source><translation type="unfinished"/></message>
 <message><source>The engine stopped unexpectedly: {}. No unfinished file is left; try again.</source><translation type="unfinished"/></message>
 <message><source>{} is not set up as TerraSigma's engine ({}); run Set up the engine.</source><translation type="unfinished"/></message>
 <message><source>it was killed, most likely because memory ran out</source><translation type="unfinished"/></message>
@@ -297,6 +298,7 @@
 <message><source>{} is a picture from a web map, with no pixel values to read. Download the data, or right-click the layer and use Export &gt; Save As to make a GeoTIFF.</source><translation type="unfinished"/></message>
 <message><source>{} is not a raster layer; choose a raster.</source><translation type="unfinished"/></message>
 <message><source>{} is not a vector layer that QGIS can open.</source><translation type="unfinished"/></message>
+<message><source>{} is being edited, so it cannot be replaced. Save or discard the edits, or give the output another name.</source><translation type="unfinished"/></message>
 <message><source>Add the results to the project</source><translation type="unfinished"/></message>
 <message><source>Load the mean and variance layers when the run has ended.</source><translation type="unfinished"/></message>
 <message><source>The other layers were written.</source><translation type="unfinished"/></message>

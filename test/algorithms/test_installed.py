@@ -149,7 +149,9 @@ def test_setup_can_be_interrupted_and_then_predicts(profile, monkeypatch):
     os.killpg(running.pid, signal.SIGKILL), running.communicate()
     assert "engine is not installed" in start("predict", **job).communicate()[1]
 
+    (home / "environment").mkdir()  # the user's own
     made = process("setup", training=False, cluster=True)
+    (home / "environment").rmdir()
     assert "\ndistributed 20" in made["TEXT"]
     assert Path(made["PYTHON"]).parents[2] == home
     assert "Training is not installed" in made["TEXT"]
