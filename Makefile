@@ -7,14 +7,17 @@ PY := .venv/bin/python
 PIP := $(PY) -m pip install --quiet
 REQUIREMENTS := $(addprefix resources/requirements/,predict.txt cpu.txt train.txt cluster.txt)
 IN_QGIS = QT_QPA_PLATFORM=offscreen TERRASIGMA_PYTHON="$(CURDIR)/$(PY)" QGIS_PLUGINPATH="$(CURDIR)/.venv/plugins"
-QGIS_TESTS = bash -c 'PYTHONPATH="$$PYTHONPATH:.venv/qgis-tests" python3 -m pytest test/algorithms'
+ON_SCREEN = QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1400x900x24"
+QGIS_PYTHON = bash -c 'PYTHONPATH="$$PYTHONPATH:$(CURDIR)/.venv/qgis-tests" python3 "$$@"' python3
+QGIS_TESTS = $(QGIS_PYTHON) -m pytest test/algorithms
+WINDOW_TESTS = $(QGIS_PYTHON) tools/window.py test/window
 
-.PHONY: demo test lint test-engine test-qgis test-qgis-3.40 env zip bench docs screenshots
+.PHONY: demo test lint test-engine test-qgis test-window test-qgis-3.40 env zip bench docs screenshots
 
 demo: env .qgis/newest/run
 	$(IN_QGIS) .qgis/newest/run python3 tools/demo.py build/demo
 
-test: lint test-engine test-qgis
+test: lint test-engine test-qgis test-window
 
 lint: .venv/development .qgis/newest/run
 	.venv/bin/ruff check .
@@ -22,13 +25,18 @@ lint: .venv/development .qgis/newest/run
 	MYPYPATH="$$(.qgis/newest/run python3 tools/qgis_types.py .venv/qgis-types)" .venv/bin/mypy
 
 test-engine: .venv/development
-	$(PY) -m pytest -n 2 --ignore test/algorithms
+	$(PY) -m pytest -n 2 --ignore test/algorithms --ignore test/window
 
 test-qgis: .venv/development .qgis/newest/run
 	$(IN_QGIS) .qgis/newest/run $(QGIS_TESTS)
 
+test-window: .venv/development .qgis/newest/run
+	$(IN_QGIS) .qgis/newest/run $(WINDOW_TESTS)
+
+# Needs Xvfb, since this QGIS crashes when its window is drawn off screen.
 test-qgis-3.40: .venv/development .qgis/3.40/run
 	$(IN_QGIS) .qgis/3.40/run $(QGIS_TESTS)
+	$(IN_QGIS) $(ON_SCREEN) .qgis/3.40/run $(WINDOW_TESTS)
 
 env: .venv/engine
 
@@ -45,9 +53,9 @@ docs: env .qgis/newest/run
 	$(PY) tools/translations.py resources/i18n/terrasigma_en.ts
 	$(IN_QGIS) QT_HASH_SEED=0 .qgis/newest/run python3 tools/workflows.py resources/workflows
 
-# Needs Xvfb.
-screenshots: env .qgis/newest/run
-	$(IN_QGIS) QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1400x900x24" .qgis/newest/run python3 tools/window.py docs/images
+# Needs Xvfb and Chromium.
+screenshots: .venv/development .qgis/newest/run
+	$(IN_QGIS) PICTURES=docs/images $(ON_SCREEN) .qgis/newest/run $(WINDOW_TESTS)
 
 .venv/engine: pyproject.toml $(REQUIREMENTS)
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=…")'
