@@ -23,7 +23,7 @@ def _same(first: str, second: str) -> bool:
 
 
 def main() -> None:
-    scene = inputs.write_scene(Path("cluster.tif"), inputs.pattern(14), SIDE, SIDE)
+    scene = inputs.write_scene(Path("cluster.tif"), inputs.chip(), SIDE, SIDE, compress="deflate")
     job, seconds = {"input": scene, "models": inputs.ensemble(), "variance": "v.tif"}, []
     table(
         f"Five members on {SIDE}² × 14, on a cluster",

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from terrasigma.engine.feedback import Feedback
 from terrasigma.engine.prediction.plan import plan
 from terrasigma.engine.prediction.products import Request
+from terrasigma.engine.prediction.survey import Survey
 from terrasigma.engine.prediction.task import Task
 from terrasigma.engine.rasters.reading import Raster
 from terrasigma.engine.runtimes.choice import open_runtime
@@ -22,7 +23,8 @@ if __name__ == "__main__":
         runtime = open_runtime(
             task.products.network, task.choose(tiles, Feedback()), tiles, raster.count
         )
-        fed = {"predictors": task.scene.mosaic(*tiles.tile, 0)[0][None].repeat(runtime.batch, 0)}
+        tile, _ = Survey(task.scene, *tiles.tile, spared=0.05).ordinary(0)
+        fed = {"predictors": tile[None].repeat(runtime.batch, 0)}
     count = runtime.workers * max(2, tiles.count // (5 * runtime.workers))
     with ThreadPoolExecutor(runtime.workers) as pool:
         for calls in (runtime.workers, count):  # the first warm it up

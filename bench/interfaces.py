@@ -96,7 +96,7 @@ def _interfaces() -> None:
 
 
 def _batches() -> None:
-    values = inputs.pattern(14)
+    values = inputs.chip()
     scenes = [
         inputs.write_scene(Path(f"layer{i}.tif"), np.roll(values, 40 * i, 1), 512, 512)
         for i in range(20)
@@ -123,16 +123,11 @@ def _batches() -> None:
 
 
 def _odd_inputs() -> None:
-    side, values, five = 3000, inputs.pattern(14), inputs.ensemble()
+    side, values, five = 3000, inputs.chip(), inputs.ensemble()
     tiled = inputs.write_scene(Path("tiled.tif"), values, side, side)
     holes = np.full((14, side, side), np.nan, np.float32)
-    holes[:, :900, :900] = values[:, :900, :900]
-    counts = inputs.write_scene(
-        Path("counts.tif"), (1e4 * values).clip(1).astype("uint16"), side, side
-    )
-    with rasterio.open(counts, "r+") as file:
-        file.scales = [1e-4] * 14
-    rasterio.shutil.copy(counts, "counts.jp2", driver="JP2OpenJPEG", reversible=True, quality=100)
+    holes[:, :900, :900] = np.tile(values, (4, 4))[:, :900, :900]
+    rasterio.shutil.copy(tiled, "counts.jp2", driver="JP2OpenJPEG", reversible=True, quality=100)
     rasterio.shutil.copy(tiled, "virtual.vrt", driver="VRT")
     every = {
         role: f"{role}.tif"
@@ -157,7 +152,10 @@ def _odd_inputs() -> None:
     }
     for bands, own in ((3, side), (200, 1500)):
         scene = inputs.write_scene(Path(f"bands{bands}.tif"), inputs.pattern(bands), own, own)
-        cases[f"{bands} bands, {own}²"] = {"input": scene, "models": inputs.ensemble(bands, 0.4)}
+        cases[f"{bands} bands, {own}²"] = {
+            "input": scene,
+            "models": inputs.made_up_ensemble(bands, 0.4),
+        }
     table(f"Five members on other inputs; {side}² × 14 unless stated", "input", "time, memory")
     for name, options in cases.items():
         row(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import inputs
 import numpy as np
 import rasterio
-from timing import Timing, command, held_to_avx2, inference_seconds, row, run, table, timed
+from timing import Timing, command, inference_seconds, only_avx2, row, run, table, timed
 
 from terrasigma.engine.rasters.writing import COMPRESSION
 from terrasigma.engine.runtimes.openvino import precisions
@@ -19,24 +20,28 @@ LAYERS = {"mean": "mean.tif", "variance": "variance.tif"}
 SMALL, LARGE = 3072, 8192
 
 
-def _is_newer() -> bool:
-    """Whether this processor has more than AVX2, so that it can stand in for one that has not."""
-    return "bfloat16" in precisions() and "int8" in precisions()
+def _processors() -> dict[str, dict[str, str]]:
+    """The variables for this processor as it is and, if it is a newer one, held to AVX2."""
+    held = only_avx2() if "bfloat16" in precisions() and "int8" in precisions() else None
+    return {"": {}, ", held to AVX2": held} if held else {"": {}}
 
 
 def _read(path: str) -> np.ndarray:
     with rasterio.open(path) as file:
-        return file.read(1, window=((0, 1500), (0, 1500)))
+        return file.read(1)
 
 
 def _deviation(reference: str) -> str:
     """Of the last mean, as a share of the standard deviation (RMS)."""
-    squares = np.square(_read("mean.tif") - _read(reference)).mean()
-    return f"{np.sqrt(squares / _read('variance.tif').mean()):.1%}"
+    squares = np.square(_read("mean.tif") - _read(reference)).mean(dtype=float)
+    return f"{np.sqrt(squares / _read('variance.tif').mean(dtype=float)):.1%}"
 
 
-def _way(timing: Timing) -> str:
-    return re.findall(r"Predicting.* with ([\w ]+ in \w+)", timing.log)[-1]
+def _tiles(timing: Timing) -> str:
+    """The share of the tiles that really ran in each precision, from the log."""
+    [shares] = re.findall(r"went through the network: (.*)\.", timing.log)
+    redone = re.findall(r"(\S+) of all, was redone", timing.log)
+    return shares + "".join(f"; {share} redone" for share in redone)
 
 
 def _outside(timing: Timing, scene: Path, model: Path) -> str:
@@ -44,69 +49,54 @@ def _outside(timing: Timing, scene: Path, model: Path) -> str:
     return f"{1 - inference_seconds(scene, model) / timing.seconds:.0%}"
 
 
-def _unet(values: np.ndarray) -> float:
-    """Returns the plain loop's seconds per pixel."""
-    scene = inputs.write_scene(Path("small.tif"), values, SMALL, SMALL)
+def _unet(name: str, values: np.ndarray) -> dict[str, float]:
+    """Return the plain loop's seconds per pixel, for each of the `_processors`."""
+    scene = inputs.write_scene(Path("small.tif"), values, SMALL, SMALL, compress="deflate")
     model = inputs.write_biomass_unet(Path("unet.onnx"), values)
+    processors, plain = _processors(), {}
+    header = "run", "tiles", "time, memory", "speed-up", "deviation"
+    table(f"The 17 M parameter UNet on {SMALL}² × {len(values)} of {name}", *header)
+    for held, variables in processors.items():
+        loop = timed([*BASELINES, "loop", scene, model, "."], variables)
+        row(f"the plain loop{held}", "ONNX Runtime in float32", loop, "1", "")
+        plain[held] = loop.seconds / SMALL**2
+        for precision in ("auto",) if held else ("float32", "auto"):
+            words = command("predict", input=scene, models=model, precision=precision, **LAYERS)
+            timing = timed(words, variables)
+            if precision == "float32":
+                shutil.copy("mean.tif", "exact.tif")
+            speed_up = f"{loop.seconds / timing.seconds:.2f}"
+            row(precision + held, _tiles(timing), timing, speed_up, _deviation("exact.tif"))
+    return plain
+
+
+def _ensemble(values: np.ndarray, plain: dict[str, float]) -> None:
+    scene = inputs.write_scene(Path("large.tif"), values, LARGE, LARGE, compress="deflate")
+    model = inputs.ensemble()
+    run("distill", models=model, inputs=inputs.BIOMASS.scenes, minutes=1, model="small.onnx")
+    baselines = {held: 5 * seconds * LARGE**2 for held, seconds in plain.items()}
+    loops = " and ".join(f"{seconds:.0f} s{held}" for held, seconds in baselines.items())
+    header = "run", "tiles", "time, memory", "speed-up", "outside inference"
     table(
-        f"The 17 M parameter UNet on {SMALL}² × 14",
-        "run",
-        "computes with",
-        "time, memory",
-        "speed-up",
-        "deviation",
+        f"{LARGE}² × 14 of the chip; five such UNets in the plain loop would take {loops}", *header
     )
-    plain = timed([*BASELINES, "loop", scene, model, "."])
-    row("the plain loop", "ONNX Runtime in float32", plain, "1", "")
-    runs = [(precision, False) for precision in ("float32", "auto", "int8")]
-    for precision, held in runs + [("auto", True), ("int8", True)] * _is_newer():
-        words = command("predict", input=scene, models=model, precision=precision, **LAYERS)
-        timing = held_to_avx2(words) if held else timed(words)
-        if precision == "float32":
-            Path("exact.tif").write_bytes(Path("mean.tif").read_bytes())
-        row(
-            precision + ", held to AVX2" * held,
-            _way(timing),
-            timing,
-            f"{plain.seconds / timing.seconds:.2f}",
-            _deviation("exact.tif"),
-        )
-        if precision == "auto" and not held:
-            outside = _outside(timing, scene, model)
-    print(f"\nOutside inference, with auto: {outside}")
-    return plain.seconds / SMALL**2
-
-
-def _ensemble(values: np.ndarray, plain: float) -> None:
-    scene, model = inputs.write_scene(Path("large.tif"), values, LARGE, LARGE), inputs.ensemble()
-    run(
-        "distill",
-        models=model,
-        inputs=model.with_suffix(".scene.tif"),
-        minutes=1,
-        model="small.onnx",
-    )
-    baseline = 5 * plain * LARGE**2
-    header = "run", "computes with", "time, memory", "speed-up", "outside inference"
-    table(f"{LARGE}² × 14; five such UNets in the plain loop would take {baseline:.0f} s", *header)
     more = {
         "quantiles": "q.tif",
         "quantile_levels": "0.05,0.25,0.5,0.75,0.95",
         "applicability": "a.tif",
     }
-    for name, options in {
+    jobs = {
         "five members": {"models": model},
         "distilled": {"models": Path("small.onnx")},
         "five members, five quantiles, applicability": {"models": model, **more},
-    }.items():
-        timing = run("predict", input=scene, **LAYERS, **options)
-        outside = _outside(timing, scene, options["models"]) if len(options) == 1 else ""
-        row(name, _way(timing), timing, f"{baseline / timing.seconds:.0f}", outside)
-    for name, models in (
-        {"five members": model, "distilled": "small.onnx"}.items() if _is_newer() else ()
-    ):
-        timing = held_to_avx2(command("predict", input=scene, models=models, **LAYERS))
-        row(f"{name}, held to AVX2", _way(timing), timing, f"{baseline / timing.seconds:.0f}", "")
+    }
+    for held, variables in _processors().items():
+        for name, options in jobs.items():
+            timing = timed(command("predict", input=scene, **LAYERS, **options), variables)
+            is_plain = len(options) == 1 and not held
+            outside = _outside(timing, scene, options["models"]) if is_plain else ""
+            speed_up = f"{baselines[held] / timing.seconds:.0f}"
+            row(name + held, _tiles(timing), timing, speed_up, outside)
     scene.unlink()
 
 
@@ -121,6 +111,8 @@ def _merge(values: np.ndarray) -> None:
 
 
 def main() -> None:
-    values = inputs.pattern(14)
-    _ensemble(values, _unet(values))
-    _merge(values)
+    chip = inputs.chip()
+    plain = _unet("the Sentinel chip", chip)
+    _unet("the cloudy Landsat scene", inputs.cloudy_scene())
+    _ensemble(chip, plain)
+    _merge(inputs.pattern(10))

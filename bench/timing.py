@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,6 @@ import resource, subprocess, sys
 code = subprocess.run(sys.argv[1:], stdout=sys.stderr).returncode
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 sys.exit(code)
-"""
-_AVX2 = """
-import sys
-from terrasigma.engine import cli
-from terrasigma.engine.runtimes import openvino
-openvino.precisions = lambda: ["int8", "float32"]
-sys.exit(cli.main())
 """
 
 
@@ -72,9 +66,21 @@ def command(job: str, **values: Any) -> list[Any]:
     return words
 
 
-def held_to_avx2(words: Sequence[Any]) -> Timing:
-    """A `command`, with OpenVINO's kernels and TerraSigma's choices as on an older processor."""
-    return timed([sys.executable, "-c", _AVX2, *words[1:]], {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+@cache
+def only_avx2() -> dict[str, str] | None:
+    """Return the variables that hold a whole process to AVX2, or None if this machine cannot.
+
+    That needs Linux, a C compiler, and a processor that can make CPUID fault.
+    """
+    library, source = Path("only_avx2.so").absolute(), Path(__file__).with_name("only_avx2.c")
+    variables = {"LD_PRELOAD": str(library)}
+    try:
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+        subprocess.run([sys.executable, "-c", ""], env={**os.environ, **variables}, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        print("\nThis machine cannot be held to AVX2, so those runs are left out.")
+        return None
+    return variables
 
 
 def run(job: str, **values: Any) -> Timing:

@@ -15,7 +15,7 @@ _KEPT_BYTES = 4 << 30
 
 _OWN_FILES = {
     "compiled": r"\d+\.blob",
-    "verdicts": r"[0-9a-f]{32}\.json",
+    "verdicts": r"[0-9a-f]{32}\.(msgpack|json)",
     "training": r"[0-9a-f]{32}\.(pt|\d+)",
 }
 """The names of the files that TerraSigma writes into each folder. No other file is ever deleted."""

@@ -6,35 +6,63 @@ for each choice of layers to leave in float; so the few nodes are made here.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from . import graphs, weights
+from .rounding import round_kernel
 from .sessions import Tensors
 
-HEADROOM = 1.25
-"""Ranges are this much wider than the samples showed."""
+_HEADROOM = 0.2
+"""A range reaches beyond the samples' extreme by this share of its distance from the mean."""
+
+_LEAST_CHANNEL_SHARE = 0.4
+"""A channel's range is at least this share of its tensor's. It may be quiet only on the samples."""
 
 _COPIES = ("MaxPool", "Slice", "Concat", "Identity", "Pad")
 
 
 @dataclass(frozen=True)
 class Seen:
-    """What a tensor was like on the samples."""
+    """The values that a tensor took on the samples, channel by channel."""
 
-    low: float
-    high: float
-    sd: float
+    lows: list[float]
+    highs: list[float]
     means: list[float]
-    """Of each channel."""
+    sd: float
+    """Of all channels together."""
+    pixels: int
+
+    def widened(self, other: Seen) -> Seen:
+        """Return these statistics, with extremes that hold those of other samples too."""
+        lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
+        return Seen(lows.tolist(), highs.tolist(), self.means, self.sd, self.pixels)
+
+    def limits(self) -> Any:
+        """Return the lowest and the highest value that each channel must be able to hold."""
+        extremes = np.array([self.lows, self.highs])
+        limits = extremes + _HEADROOM * (extremes - self.means)
+        limits[0, extremes[0] >= 0] = 0  # as after a ReLU
+        return limits.clip([[-np.inf], [0]], [[0], [np.inf]])
 
 
 Statistics = Mapping[str, Seen]
+
+
+class _Grid(NamedTuple):
+    """The 256 values that a tensor is rounded to."""
+
+    step: float
+    zero: int
+    shares: Any
+    """None, or each channel's own step as a share of `step`. A quiet channel is divided by its
+    share before it is rounded, and the weights that read it are multiplied by that share."""
 
 
 def _copies_values(node: onnx.NodeProto) -> bool:
@@ -48,6 +76,10 @@ class Quantiser:
     def __init__(self, core: onnx.ModelProto) -> None:
         self._core = core
         self._makers = {name: node for node in core.graph.node for name in node.output}
+        self._readers = defaultdict(list)
+        for node in core.graph.node:
+            for name in graphs.reads(node):
+                self._readers[name].append(node)
         self._weights = {
             t.name: t for t in core.graph.initializer if t.data_type == onnx.TensorProto.FLOAT
         }
@@ -82,26 +114,34 @@ class Quantiser:
 
     def observe(self, tensors: Tensors) -> dict[str, Seen]:
         """From the `watched` tensors' values on samples."""
-        return {
-            name: Seen(
-                min(0, float(values.min())),
-                max(0, float(values.max())),
+        seen = {}
+        for name, values in tensors.items():
+            others = (0, *range(2, values.ndim))
+            seen[name] = Seen(
+                values.min(axis=others).tolist(),
+                values.max(axis=others).tolist(),
+                values[:, :, ::3].mean(axis=others).tolist(),
                 float(values.ravel()[::29].std()),
-                values[:, :, ::3].mean(axis=(0, *range(2, values.ndim))).tolist(),
+                values[0, 0].size,
             )
-            for name, values in tensors.items()
-        }
+        return seen
 
     def sensitive(self, seen: Statistics, costs: Mapping[str, float], share: float) -> list[str]:
         """The layers to leave in float, up to that `share` of all the arithmetic: the first, which
-        see the predictors themselves, and then the noisiest for their cost."""
+        see the predictors themselves, and then the noisiest for their cost. Noise at a coarse
+        level counts for less, because it is only a small part of what reaches the output."""
+
+        sources = {layer: self._groups(layer)[0] for layer in self.layers}
 
         def noise(layer: str) -> float:
-            fed = [seen[name] for name in self._groups(layer)[0]]
-            width = max(s.high for s in fed) - min(s.low for s in fed)
-            return (width / max(1e-30, *(s.sd for s in fed))) ** 2 / costs[layer]
+            fed = [seen[name] for name in sources[layer]]
+            widths = np.concatenate([np.ptp(own.limits(), axis=0) for own in fed])
+            relative = np.square(widths).mean() / max(1e-30, *(own.sd for own in fed)) ** 2
+            # A tensor stays unrounded only if all the layers that read it stay in float.
+            readers = [own for own, read in sources.items() if set(read) & set(sources[layer])]
+            return float(relative * fed[0].pixels / sum(costs[own] for own in readers))
 
-        first = [n for n in self.layers if any(s not in self._makers for s in self._groups(n)[0])]
+        first = [n for n in self.layers if any(s not in self._makers for s in sources[n])]
         left, chosen = share * sum(costs.values()), []
         for layer in sorted(self.layers, key=lambda name: (name not in first, -noise(name), name)):
             if costs[layer] <= left:
@@ -109,45 +149,70 @@ class Quantiser:
                 chosen.append(layer)
         return chosen
 
-    def _grids(self, seen: Statistics, layers: Sequence[str]) -> dict[str, tuple[float, int]]:
-        """The step and the zero point of each tensor that is rounded."""
+    def _is_only_convolved(self, tensor: str, seen: Statistics) -> bool:
+        """Whether only layers read the tensor, or copies of it, with a weight for each channel."""
+        if tensor in (value.name for value in self._core.graph.output):
+            return False
+        for node in self._readers[tensor]:
+            if node.output[0] in self.layers:
+                channels = sum(len(seen[name].means) for name in self._sources(node.input[0]))
+                if channels != self._weights[node.input[1]].dims[1]:
+                    return False
+            elif node.op_type != "Shape" and not (
+                _copies_values(node) and self._is_only_convolved(node.output[0], seen)
+            ):
+                return False
+        return True
+
+    def _grids(self, seen: Statistics, layers: Sequence[str]) -> dict[str, _Grid]:
+        """Return the grid of each tensor that is rounded."""
         joined: dict[str, frozenset[str]] = {}
         for group in (group for layer in layers for group in self._groups(layer)):
             whole = frozenset(group).union(*(joined.get(name, ()) for name in group))
             joined |= dict.fromkeys(whole, whole)
-        grids = {}
-        for name, whole in joined.items():
-            low, high = min(seen[n].low for n in whole), max(seen[n].high for n in whole)
-            step = max(high - low, 1e-20) * HEADROOM / 255
-            grids[name] = step, round(-low * HEADROOM / step)
+        grids: dict[str, _Grid] = {}
+        for whole in set(joined.values()):
+            limits = {name: seen[name].limits() for name in whole}
+            shares = dict.fromkeys(whole)
+            if all(self._is_only_convolved(name, seen) for name in whole):
+                sizes = {name: np.abs(own).max(axis=0) for name, own in limits.items()}
+                largest = max(1e-20, *(own.max() for own in sizes.values()))
+                for name, own in sizes.items():
+                    least = max(_LEAST_CHANNEL_SHARE * own.max() / largest, 1e-3)
+                    shares[name] = np.maximum(own / largest, least).astype(np.float32)
+                    limits[name] = limits[name] / shares[name]
+            low = min(own.min() for own in limits.values())
+            step = max(max(own.max() for own in limits.values()) - low, 1e-20) / 255
+            grids |= {name: _Grid(step, round(-low / step), shares[name]) for name in whole}
         return grids
 
-    def _rounded(self, layer: str, seen: Statistics, in_pairs: bool) -> tuple[Any, Any, Any]:
+    def _kernel(self, layer: str, grids: Mapping[str, _Grid], seen: Statistics) -> tuple[Any, Any]:
+        """Return a layer's weights and its input channels' means, for inputs on their grids."""
+        fed, kernel = self.layers[layer].input[:2]
+        values, sources = weights.values(self._weights[kernel]), self._sources(fed)
+        means = np.array([mean for name in sources for mean in seen[name].means], np.float32)
+        if means.size != values.shape[1]:  # The channels are grouped or sliced.
+            return values, np.zeros(values.shape[1], np.float32)
+        own = [grids[name].shares if name in grids else None for name in sources]
+        ones = [np.ones(len(seen[name].means), np.float32) for name in sources]
+        shares = np.concatenate([b if a is None else a for a, b in zip(own, ones, strict=True)])
+        return values * shares.reshape(-1, *[1] * (values.ndim - 2)), means / shares
+
+    def _rounded(self, layer: str, kernel: Any, means: Any, in_pairs: bool) -> tuple[Any, Any, Any]:
         """The weights, their steps, and a bias that makes up for the rounding (Nagel et al. 2019)."""
-        fed, kernel, *bias = filter(None, self.layers[layer].input)
-        values = weights.values(self._weights[kernel])
-        rows = values.reshape(len(values), -1)
-        reach = np.abs(rows).max(1)
-        if in_pairs and values.shape[1] > 1:
-            sums = values[:, 0:-1:2] + values[:, 1::2]
-            reach = np.maximum(reach, np.abs(sums).reshape(len(values), -1).max(1))
-        steps = np.maximum(reach, 1e-20) / 127
-        scaled = rows / steps[:, None]
-        rounded = np.rint(scaled)
-        shift = weights.values(self._weights[bias[0]]) if bias else np.zeros_like(steps)
-        means = np.array([m for name in self._sources(fed) for m in seen[name].means], np.float32)
-        if means.size == values.shape[1]:  # which is not so for grouped or sliced channels
-            shift = shift + steps * ((scaled - rounded) @ means.repeat(rows.shape[1] // means.size))
-        return rounded.astype(np.int8).reshape(values.shape), steps, shift
+        rounded, steps = round_kernel(kernel, in_pairs)
+        taps = np.ones(kernel[0, 0].size, np.float32)
+        exact, whole = (
+            own.reshape(len(own), -1) @ np.kron(means, taps) for own in (kernel, rounded)
+        )
+        bias = list(filter(None, self.layers[layer].input[2:]))
+        shift = weights.values(self._weights[bias[0]]) if bias else 0
+        return rounded, steps, (shift + exact - steps * whole).astype(np.float32)
 
     def quantised(
         self, seen: Statistics, in_float: Collection[str], in_pairs: bool
     ) -> onnx.ModelProto:
-        """Weights get a step for each output channel.
-
-        Without VNNI, the products of two neighbouring input channels are summed in 16 bits.
-        `in_pairs` keeps the sum of their weights within 128, so that no input can overflow that.
-        """
+        """Return the graph in int8, but for the layers `in_float`. See `round_kernel` too."""
         core, chosen = self._core, [layer for layer in self.layers if layer not in in_float]
         grids = self._grids(seen, chosen)
         result = onnx.ModelProto(ir_version=core.ir_version, opset_import=core.opset_import)
@@ -167,19 +232,24 @@ class Quantiser:
 
         def round_tensors(names: Iterable[str]) -> None:
             for name in filter(grids.__contains__, names):
-                grid = np.float32(grids[name][0]), np.uint8(grids[name][1])
-                add("QuantizeLinear", f"{name}/int8", [name, *grid])
+                step, zero, shares = grids[name]
+                grid = np.float32(step), np.uint8(zero)
+                if shares is None:
+                    add("QuantizeLinear", f"{name}/int8", [name, *grid])
+                else:
+                    own = grid[0] * shares, np.full(len(shares), zero, np.uint8)
+                    add("QuantizeLinear", f"{name}/int8", [name, *own], axis=1)
                 add("DequantizeLinear", f"{name}/rounded", [f"{name}/int8", *grid])
 
-        for layer in chosen:
-            rounded, steps, bias = self._rounded(layer, seen, in_pairs)
-            add(
-                "DequantizeLinear",
-                f"{layer}/kernel",
-                [rounded, steps, np.zeros(len(steps), np.int8)],
-                axis=0,
-            )
-            graph.initializer.append(numpy_helper.from_array(bias, f"{layer}/bias"))
+        for layer in self.layers:
+            kernel, means = self._kernel(layer, grids, seen)
+            if layer in chosen:
+                rounded, steps, bias = self._rounded(layer, kernel, means, in_pairs)
+                zeros = np.zeros(len(steps), np.int8)
+                add("DequantizeLinear", f"{layer}/kernel", [rounded, steps, zeros], axis=0)
+                graph.initializer.append(numpy_helper.from_array(bias, f"{layer}/bias"))
+            else:
+                graph.initializer.append(numpy_helper.from_array(kernel, f"{layer}/kernel"))
         round_tensors(value.name for value in graph.input)
         for original in core.graph.node:
             node = graph.node.add()
@@ -190,6 +260,8 @@ class Quantiser:
                 ]
             if node.output[0] in chosen:
                 node.input[1:] = f"{node.output[0]}/kernel", f"{node.output[0]}/bias"
+            elif node.output[0] in self.layers:
+                node.input[1] = f"{node.output[0]}/kernel"
             round_tensors(node.output)
         needed = {name for node in graph.node for name in graphs.reads(node)}
         graph.initializer.extend(t for t in core.graph.initializer if t.name in needed)

@@ -37,8 +37,11 @@ class Session:
         threads: int = 1,
         providers: Sequence[Any] = (CPU,),
         optimise: bool = True,
+        keep_memory: bool = True,
     ) -> None:
+        """Without `keep_memory`, each call gives back the memory that it has used."""
         options = onnxruntime.SessionOptions()
+        options.enable_cpu_mem_arena = keep_memory
         options.intra_op_num_threads = threads
         options.enable_mem_pattern = False  # it would hold a second copy of the activations
         # Idle threads would spin on the cores that read and write.

@@ -6,6 +6,7 @@ Reading, inference and blending run beside each other, and only a few tiles are 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -18,7 +19,7 @@ from ..arrays import Floats, Mask
 from ..pipeline import Pipeline
 from ..rasters.grid import overlap, split, within
 from ..rasters.writing import BLOCK
-from ..runtimes.runtime import Runtime
+from ..runtimes.runtime import IN_FLOAT32, Runtime
 from .plan import Plan
 from .products import Products
 from .scene import Scene
@@ -35,8 +36,10 @@ Area = Callable[[Window], Mask]
 
 @dataclass
 class Tally:
-    tiles: int = 0
-    """How many have gone through the network."""
+    tiles: Counter[str] = field(default_factory=Counter)
+    """How many have gone through the network, by their precision."""
+    patched: list[float] = field(default_factory=list)
+    """Of each int8 tile that had outliers, the share of its ground that was redone in float32."""
     seen: list[Floats] = field(default_factory=list)
     """An even sample of the predicted pixels' predictors, as arrays of (band, pixel)."""
 
@@ -49,6 +52,8 @@ class _Tile:
     """Over the part that counts. None if nothing there is wanted."""
     fed: Floats | None = None
     weighted: Floats | None = None
+    in_float32: float = 0
+    """The share of an int8 tile that ran in float32."""
 
 
 class BlockPredictor:
@@ -94,6 +99,9 @@ class BlockPredictor:
 
     def _weighted(self, tile: _Tile) -> Floats:
         if tile.weighted is not None:
+            self._tally.tiles["float32" if tile.in_float32 == 1 else self._runtime.precision] += 1
+            if 0 < tile.in_float32 < 1:
+                self._tally.patched.append(tile.in_float32)
             return tile.weighted
         shape = self._products.channels, len(tile.row.weights), len(tile.column.weights)
         return np.full(shape, np.nan, np.float32)
@@ -137,7 +145,6 @@ class BlockPredictor:
         if kept.any():
             tile.valid = kept
             tile.fed = self._scene.feed(values, window, self._plan.window(tile.row, tile.column))
-            self._tally.tiles += 1
             step = self._stride
             rows, columns = (slice(-edge % step, None, step) for edge in window.flatten()[1::-1])
             self._tally.seen.append(values[:, rows, columns][:, valid[rows, columns]])
@@ -163,7 +170,7 @@ class BlockPredictor:
         for index, (tile, values, valid) in enumerate(work):
             parts = [results[output][index] for output in self._plan.footprint.channels]
             tile.weighted = weigh([*parts, *self._products.extras(values)], tile.row, tile.column)
-            tile.fed = None
+            tile.fed, tile.in_float32 = None, results.get(IN_FLOAT32, 0)
             if not valid.all():
                 np.copyto(tile.weighted, np.nan, where=~valid)
             variances = self._products.part(tile.weighted, VARIANCES)

@@ -42,6 +42,9 @@ _ENOUGH_BLOCKS = 64
 _BLOCK_VALUES = 64 << 20
 _WAIT_SECONDS = 20
 
+_SHARE_FORMAT = 2
+"""Blocks that were kept in another format are made again."""
+
 
 def _absolute(source: str) -> str:
     return os.path.abspath(source) if os.path.exists(source.partition("|")[0]) else source
@@ -103,7 +106,7 @@ class Shares:
         job = replace(
             job, models=tuple(map(_absolute, job.models)), mask=job.mask and _absolute(job.mask)
         )
-        numbers = job.device, job.precision, tiles.tile, tiles.overlap, tiles.blend
+        numbers = _SHARE_FORMAT, job.device, job.precision, tiles.tile, tiles.overlap, tiles.blend
         inputs = source, identity, job.bands, job.extent, job.mask, list(map(stamp, task.files))
         key = hashlib.sha256(repr((inputs, task.request, numbers)).encode()).hexdigest()[:16]
         self._order = Order(source, job, task.request, tiles, identity, key)
@@ -141,7 +144,8 @@ class Shares:
                 for key, writer in writers.items():
                     writer.splice(relative(block, self._window), share[key].tobytes())
                 tally.seen.append(share["seen"])
-                tally.tiles += int(share["tiles"])
+                tally.tiles.update(share["tiles"].tolist())
+                tally.patched += share["patched"].tolist()
                 feedback.progress(done / len(self._files))
         return tally
 

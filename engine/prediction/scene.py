@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import cycle, islice, product
+from itertools import islice
 
 import numpy as np
 from rasterio.windows import Window
 
 from ..arrays import Floats, Mask
-from ..rasters.grid import split, within
 from ..rasters.reading import Raster
 from ..rasters.resampling import at_pixel_size
 from .ensemble import Ensemble
 
-SAMPLE_SIDE, _PIECE = 128, 64
-_SAMPLES, _TRIES = 18, 64
+_SAMPLED_VALUES = 24 << 20
+"""A scene with many bands gets fewer and smaller samples, which hold about this many values."""
+
+_FEWEST_SAMPLES, _MOST_SAMPLES, _TRIES = 18, 32, 96
 
 
 class Scene:
@@ -25,11 +26,11 @@ class Scene:
         self.channels = ensemble.select_bands(raster, bands)
         self.source = at_pixel_size(raster, raster.name, ensemble.pixel_size)
         self.grid = self.source.grid
-        self._required = np.zeros(raster.count, bool)
+        self.required = np.zeros(raster.count, bool)
         self._filled = np.zeros(raster.count, bool)
         for model, channels in zip(ensemble.models, self.channels, strict=True):
             for band, channel in zip(model.card.bands, channels, strict=True):
-                self._required[channel] |= not band.optional
+                self.required[channel] |= not band.optional
                 self._filled[channel] |= not model.takes_missing
 
     def valid(self, values: Floats) -> Mask:
@@ -37,7 +38,7 @@ class Scene:
         if not np.isnan(values.min()):
             return np.ones(values.shape[1:], bool)
         missing = np.isnan(values)
-        return np.asarray(~(missing[self._required].any(axis=0) | missing.all(axis=0)))
+        return np.asarray(~(missing[self.required].any(axis=0) | missing.all(axis=0)))
 
     def feed(self, values: Floats, window: Window, tile: Window) -> Floats:
         """The network's input for a `tile`, from the `values` of the `window` that the scene has.
@@ -56,32 +57,22 @@ class Scene:
             return np.pad(values, ((0, 0), (top, bottom), (left, right)), mode="symmetric")
         return np.ascontiguousarray(values)
 
-    def mosaic(self, height: int, width: int, half: int) -> tuple[Floats, Mask]:
-        """A network's input made of pieces of the samples, and where it is valid.
-
-        `half` is 0 or 1: each takes every other sample. There must be samples.
-        """
-        own = self.samples[half::2] or self.samples
-        pieces = [
-            values[:, top : top + _PIECE, left : left + _PIECE]
-            for top, left in product(range(0, SAMPLE_SIDE, _PIECE), repeat=2)
-            for values in own
-        ]
-        pieces = [piece for piece in pieces if self.valid(piece).any()]
-        whole, values = (
-            Window(0, 0, width, height),
-            np.empty((self.source.count, height, width), np.float32),
-        )
-        for place, piece in zip(split(whole, _PIECE, _PIECE), cycle(pieces)):
-            values[within(place, whole)] = piece[:, : place.height, : place.width]
-        return self.feed(values, whole, whole), self.valid(values)
-
     def sample_pixels(self) -> Floats:
         """Some valid pixels of the samples, as (band, pixel)."""
-        found = [values[:, self.valid(values)] for values in self.samples]
-        return np.concatenate(
-            [pixels[:, :: 1 + pixels.shape[1] // 2000] for pixels in found], axis=1
-        )
+        thinned = [values[:, ::5, ::5] for values in self.samples]
+        found = [
+            own if self.valid(own).any() else whole
+            for own, whole in zip(thinned, self.samples, strict=True)
+        ]
+        return np.concatenate([values[:, self.valid(values)] for values in found], axis=1)
+
+    def forget_samples(self) -> None:
+        """Give back their memory. They are read again if they are needed."""
+        vars(self).pop("samples", None)
+
+    @cached_property
+    def has_samples(self) -> bool:
+        return bool(self.samples)
 
     @cached_property
     def samples(self) -> list[Floats]:
@@ -89,12 +80,13 @@ class Scene:
 
         They are the same in every run. A scene that is nearly all nodata may give none.
         """
-        columns, rows = (-(-size // SAMPLE_SIDE) for size in (self.grid.width, self.grid.height))
+        pixels = _SAMPLED_VALUES // self.source.count
+        side = 256 if pixels >= _FEWEST_SAMPLES * 256**2 else 128
+        count = min(max(pixels // side**2, _FEWEST_SAMPLES), _MOST_SAMPLES)
+        columns, rows = (-(-size // side) for size in (self.grid.width, self.grid.height))
         cells = np.random.default_rng(0).choice(columns * rows, min(_TRIES, columns * rows), False)
         squares = (
-            self.source.read(
-                Window(column * SAMPLE_SIDE, row * SAMPLE_SIDE, SAMPLE_SIDE, SAMPLE_SIDE)
-            )
+            self.source.read(Window(column * side, row * side, side, side))
             for row, column in (divmod(int(cell), columns) for cell in cells)
         )
-        return list(islice((values for values in squares if self.valid(values).any()), _SAMPLES))
+        return list(islice((values for values in squares if self.valid(values).any()), count))

@@ -108,12 +108,12 @@ class Task:
                 feedback.progress(done / (block.width * block.height))
         return tally
 
-    def block(self, tiles: Plan, choice: Choice, block: Window, tally: Tally) -> dict[str, Floats]:
+    def block(self, tiles: Plan, choice: Choice, block: Window) -> dict[str, Floats]:
         """The same, as whole arrays."""
         size = block.height, block.width
         described = self.products.described.items()
         whole = {key: np.empty((len(layer.names), *size), np.float32) for key, layer in described}
-        for piece, layers in self.pieces(tiles, choice, block, tally):
+        for piece, layers in self.pieces(tiles, choice, block, Tally()):
             for key, values in layers.items():
                 whole[key][within(piece, block)] = values
         return whole

@@ -24,13 +24,13 @@ from .products import Request
 from .task import Task
 
 Share = dict[str, NDArray[Any]]
-"""A block's GeoTIFF of each layer, as bytes; its `log`; and its tally's `seen` and `tiles`."""
+"""A block's GeoTIFF of each layer, as bytes; its `log`; and the parts of its tally."""
 
 _one_at_a_time = threading.Lock()
 """A block uses all of a worker's cores."""
 
-_chosen: dict[str, Choice] = {}
-"""For the last job. Machines differ, so each worker finds its own way to compute."""
+_chosen: dict[str, tuple[Choice, list[str]]] = {}
+"""For the last job, with its log. Machines differ, so each worker finds its own way to compute."""
 
 
 def identity_of(task: Task) -> tuple[str, str]:
@@ -52,7 +52,7 @@ class Order:
 
     def predict(self, block: Window) -> Share:
         with _one_at_a_time, gdal_environment(), Raster(self.source) as raster:
-            task, log = Task(raster, self.job, self.request), Recorder()
+            task = Task(raster, self.job, self.request)
             if identity_of(task) != self.identity:
                 raise Refusal(
                     f"A worker sees another {raster.name} or other models than this machine; "
@@ -60,12 +60,15 @@ class Order:
                 )
             if self.key not in _chosen:
                 _chosen.clear()
-                _chosen[self.key] = task.choose(self.tiles, log)
+                recorder = Recorder()
+                _chosen[self.key] = task.choose(self.tiles, recorder), recorder.lines
+            choice, log = _chosen[self.key]
             with tempfile.TemporaryDirectory() as folder:
                 paths = {key: Path(folder, f"{key}.tif") for key in task.products.described}
-                grid, choice = self.tiles.grid.cropped(block), _chosen[self.key]
+                grid = self.tiles.grid.cropped(block)
                 with task.files_of(RasterWriter, paths, grid, cog=False) as writers:
                     tally = task.write(self.tiles, choice, block, writers, Feedback())
                 files = {key: np.fromfile(path, np.uint8) for key, path in paths.items()}
         seen = np.concatenate([np.empty((task.scene.source.count, 0), np.float32), *tally.seen], 1)
-        return {**files, "log": np.array(log.lines), "seen": seen, "tiles": np.array(tally.tiles)}
+        counts = {"tiles": list(tally.tiles.elements()), "patched": tally.patched, "log": log}
+        return {**files, "seen": seen, **{key: np.array(own) for key, own in counts.items()}}

@@ -23,7 +23,7 @@ def predict_scene(task: Task, paths: dict[str, Path], feedback: Feedback) -> Non
     scene, job, footprint = task.scene, task.job, task.products.network.footprint
     if scene.source is not scene.raster and (size := scene.grid.pixel_size):
         feedback.info(f"{scene.raster.name} is resampled to the model's pixels of {size[0]:.4g} m.")
-    if scene.samples and not job.allow_out_of_range:
+    if scene.has_samples and not job.allow_out_of_range:
         check_units(scene, scene.sample_pixels())
     shrink, tiles = 1, plan(scene, footprint, job)
     while True:
@@ -57,8 +57,21 @@ def _write(task: Task, tiles: Plan, paths: dict[str, Path], feedback: Feedback) 
         shares.remove()
     else:
         choice = task.choose(tiles, feedback)
+        task.scene.forget_samples()
         with task.files_of(RasterWriter, *files) as writers:
             _report(task, task.write(tiles, choice, window, writers, feedback), feedback)
+
+
+def _report_precisions(tally: Tally, feedback: Feedback) -> None:
+    total = tally.tiles.total()
+    tiles = "1 tile" if total == 1 else f"{total} tiles"
+    shares = [f"{100 * count / total:.3g}% in {name}" for name, count in tally.tiles.most_common()]
+    feedback.info(f"{tiles} went through the network: {', '.join(shares)}.")
+    if tally.patched:
+        feedback.info(
+            f"Outliers lay in {len(tally.patched)} of the int8 tiles. The ground around them, "
+            f"{100 * sum(tally.patched) / total:.2g}% of all, was redone in float32."
+        )
 
 
 def _report(task: Task, tally: Tally, feedback: Feedback) -> None:
@@ -69,11 +82,11 @@ def _report(task: Task, tally: Tally, feedback: Feedback) -> None:
             "needs, so the outputs are all nodata."
         )
         return
-    feedback.info(f"{tally.tiles} tile{'s' * (tally.tiles > 1)} went through the network.")
+    _report_precisions(tally, feedback)
     seen = np.concatenate(tally.seen, axis=1)
     if not seen.size:
         return
-    if not scene.samples and not task.job.allow_out_of_range:
+    if not scene.has_samples and not task.job.allow_out_of_range:
         check_units(scene, seen)
     if (share := share_outside(scene, seen)) is not None:
         say = feedback.warning if share > 0.2 else feedback.info

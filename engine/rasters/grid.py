@@ -159,8 +159,8 @@ def relative(inner: Window, outer: Window) -> Window:
 
 def within(inner: Window, outer: Window) -> tuple[Any, slice, slice]:
     """The index of `inner` in an array that holds `outer` on its last two axes."""
-    top, left = inner.row_off - outer.row_off, inner.col_off - outer.col_off
-    return ..., slice(top, top + inner.height), slice(left, left + inner.width)
+    (top, bottom), (left, right) = relative(inner, outer).toranges()
+    return ..., slice(top, bottom), slice(left, right)
 
 
 def split(window: Window, width: int, height: int) -> Iterator[Window]:

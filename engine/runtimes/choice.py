@@ -10,16 +10,14 @@ import hashlib
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 import msgspec
+import numpy as np
 import psutil
 
 from ...jobs.errors import Refusal
 from ...models.errors import ModelError
-from ...models.quantisation import Seen
-from ..arrays import Floats
 from ..cache import cache_folder
 from ..feedback import Feedback
 from ..gpu import on_gpu
@@ -28,7 +26,7 @@ from ..prediction.ensemble import Network
 from ..prediction.plan import Plan
 from ..prediction.scene import Scene
 from . import cuda, openvino
-from .guard import Guarded
+from .guard import Calibration, Guarded
 from .runtime import Run, Runtime
 from .trial import Trial
 from .ways import REFERENCE, Way, open_way
@@ -36,30 +34,33 @@ from .ways import REFERENCE, Way, open_way
 SMALL_JOB, LARGE_JOB = 1.5e11, 5e11
 """In operations: from where compiling, and from where int8, saves more time than trying it takes."""
 
-_IN_FLOAT = (0.015, 0.06, 0.25)
-"""The shares of the arithmetic that int8 tries to leave in float. bfloat16 beats the last."""
+_FEW_OUTLIERS, _MANY_OUTLIERS = 0.005, 0.05
+"""The shares of the ground that int8's calibration may leave out: at first, and if that fails."""
+
+_MOST_SAMPLES_REDONE = 0.2
+"""Outliers that lie in more of the samples than this are too scattered to be worth redoing."""
+
+_INT8_WAYS = [
+    Way("OpenVINO", "int8", 0.015, _FEW_OUTLIERS),
+    Way("OpenVINO", "int8", 0.08, _FEW_OUTLIERS),
+    Way("OpenVINO", "int8", 0.12, _FEW_OUTLIERS),
+    Way("OpenVINO", "int8", 0.12, _MANY_OUTLIERS),
+    Way("OpenVINO", "int8", 0.3, _FEW_OUTLIERS),
+]
+"""Each leaves more to float than the one before it. bfloat16 is faster than the last."""
 
 _BYTES_PER_CORE, _MEMORY_SHARE = 512 << 20, 1 / 7
 """The most that the tiles in the network may take: for each core, and of the machine's memory."""
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class Choice(msgspec.Struct, frozen=True):
     way: Way
-    wide: Way
-    """For the tiles that int8 is not calibrated for."""
-    seen: dict[str, Seen] = {}
+    calibration: Calibration | None = None
     lines: list[str] = []
-
-
-@dataclass(frozen=True)
-class Choice:
-    verdict: Verdict
-    calibration: Floats | None = None
+    """What the log says of the trials."""
 
     def __str__(self) -> str:
-        return (
-            f"the {'GPU' if self.verdict.way.library == 'CUDA' else 'CPU'}, with {self.verdict.way}"
-        )
+        return f"the {'GPU' if self.way.library == 'CUDA' else 'CPU'}, with {self.way}"
 
 
 def _candidates(gpu: bool, precision: str, operations: float) -> list[Way]:
@@ -78,31 +79,35 @@ def _candidates(gpu: bool, precision: str, operations: float) -> list[Way]:
             precision == "auto" and (each != "int8" or operations >= LARGE_JOB)
         ):
             if each == "int8":
-                shares = _IN_FLOAT[: 1 if precision == "int8" else 3 - ("bfloat16" in able)]
-                ways += [Way(library, each, share) for share in shares]
+                count = len(_INT8_WAYS) - 1 if "bfloat16" in able else len(_INT8_WAYS)
+                ways += _INT8_WAYS[: 1 if precision == "int8" else count]
             else:
                 ways.append(Way(library, each))
     return ways + [REFERENCE] * (not gpu and precision in ("auto", "float32"))
 
 
-def _judge(ways: Sequence[Way], trial: Trial) -> Verdict:
-    lines = []
+def _judge(ways: Sequence[Way], network: Network, scene: Scene, gpu: bool) -> Choice:
+    trial_for, lines = cache(partial(Trial, network, scene, gpu)), []
 
     def passes(way: Way) -> bool:
+        trial = trial_for(way.spared or _FEW_OUTLIERS)
+        if way.spared == _MANY_OUTLIERS:
+            before = trial_for(_FEW_OUTLIERS).survey.spared_samples
+            if not before < trial.survey.spared_samples <= _MOST_SAMPLES_REDONE:
+                return False
         try:
             excess = trial.excess(way)
         except ModelError:
             lines.append(f"This model does not run with {way}.")
             return False
-        lines.append(f"On samples, {way} deviates by {excess:.0%} of what is allowed.")
+        samples = "samples without their extremes" if way.spared == _MANY_OUTLIERS else "samples"
+        lines.append(f"On {samples}, {way} deviates by {excess:.0%} of what is allowed.")
         return excess <= 1
 
     way = next(filter(passes, ways[:-1]), ways[-1])
     if way.precision != "int8":
-        return Verdict(way, way, lines=lines)
-    # What holds in int8 holds in bfloat16, whose scaling runs in float32 too.
-    wide = "bfloat16" if "bfloat16" in openvino.precisions() else "float32"
-    return Verdict(way, Way(way.library, wide), trial.seen, lines)
+        return Choice(way, None, lines)
+    return Choice(way, trial_for(way.spared).calibration, lines)
 
 
 def choose(
@@ -112,26 +117,24 @@ def choose(
     gpu = on_gpu(device, cuda.obstacle, feedback)
     ways = _candidates(gpu, precision, network.footprint.flops * math.prod(plan.tile) * plan.count)
     if len(ways) == 1 and precision != "int8":
-        return Choice(Verdict(ways[0], ways[0]))
+        return Choice(ways[0])
     if not scene.samples:  # nothing to judge on, or to calibrate on
-        way = REFERENCE if not gpu else ways[-1]
-        return Choice(Verdict(way, way))
-    trial = Trial(network, scene, gpu)
-    digest = hashlib.sha256(
-        repr((network.digest, ways, "" if gpu else openvino.identity())).encode()
-    )
-    for samples in (trial.calibration, trial.tile):
-        digest.update(samples.tobytes())
-    file = cache_folder("verdicts") / f"{digest.hexdigest()[:32]}.json"
+        return Choice(ways[-1] if gpu else REFERENCE)
+    machine = "" if gpu else openvino.identity()
+    size = scene.grid.width, scene.grid.height
+    digest = hashlib.sha256(repr((network.digest, ways, machine, size)).encode())
+    for values in scene.samples:
+        digest.update(np.ascontiguousarray(values).data)
+    file = cache_folder("verdicts") / f"{digest.hexdigest()[:32]}.msgpack"
     try:
-        verdict = msgspec.json.decode(file.read_bytes(), type=Verdict)
+        choice = msgspec.msgpack.decode(file.read_bytes(), type=Choice)
     except (OSError, msgspec.MsgspecError):
-        verdict = _judge(ways, trial)
+        choice = _judge(ways, network, scene, gpu)
         with suppress(OSError):
-            file.write_bytes(msgspec.json.encode(verdict))
-    for line in verdict.lines:
+            file.write_bytes(msgspec.msgpack.encode(choice))
+    for line in choice.lines:
         feedback.info(line)
-    return Choice(verdict, trial.calibration if verdict.way.precision == "int8" else None)
+    return choice
 
 
 @lru_cache(maxsize=1)
@@ -141,10 +144,12 @@ def _open_float(network: Network, way: Way, shape: Sequence[int], workers: int) 
 
 
 @lru_cache(maxsize=1)
-def _open_int8(network: Network, verdict: bytes, shape: Sequence[int], workers: int) -> Run:
-    """So do the blocks of one scene. The verdict is JSON, which can be hashed."""
-    own = msgspec.json.decode(verdict, type=Verdict)
-    return open_way(network, own.way, own.seen, shape, workers)
+def _open_int8(
+    network: Network, encoded: bytes, shape: Sequence[int], overlap: int, workers: int
+) -> Run:
+    """So do the blocks of one scene. The choice is `encoded`, so that it can be hashed."""
+    way, calibration = msgspec.msgpack.decode(encoded, type=tuple[Way, Calibration])
+    return Guarded(network, way, calibration, shape, overlap, workers)
 
 
 def release() -> None:
@@ -161,21 +166,17 @@ def tiles_at_once(tile_bytes: float, tiles: int) -> int:
 
 
 def open_runtime(network: Network, choice: Choice, plan: Plan, bands: int) -> Runtime:
-    footprint, verdict, batch = network.footprint, choice.verdict, network.footprint.batch or 1
+    footprint, way, batch = network.footprint, choice.way, network.footprint.batch or 1
     layer = footprint.peak * math.prod(plan.tile)
-    if verdict.way.library == "CUDA":  # one worker copies while the other computes
+    if way.library == "CUDA":  # one worker copies while the other computes
         workers, batch = 2, footprint.batch or max(1, min(plan.count, 8, int(2e8 / layer)))
     else:
-        size = 4 if verdict.way.precision == "float32" else 2
+        size = 4 if way.precision == "float32" else 2
         workers = tiles_at_once(3 * size * layer * batch, plan.count)
-    shape = (batch, bands, *plan.tile) if verdict.way.library == "OpenVINO" else ()
-    open_wide = partial(_open_float, network, verdict.wide, shape, workers)
+    shape = (batch, bands, *plan.tile) if way.library == "OpenVINO" else ()
     if choice.calibration is None:
-        run = open_wide()
+        run = _open_float(network, way, shape, workers)
     else:
-        run = Guarded(
-            _open_int8(network, msgspec.json.encode(verdict), shape, workers),
-            open_wide,
-            choice.calibration,
-        )
-    return Runtime(run, workers, cores(), batch)
+        encoded = msgspec.msgpack.encode((way, choice.calibration))
+        run = _open_int8(network, encoded, shape, plan.overlap, workers)
+    return Runtime(run, way.precision, workers, cores(), batch)

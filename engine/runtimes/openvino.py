@@ -17,7 +17,6 @@ from ...models.model import PREDICTORS
 from ...models.sessions import Tensors, failure
 from ...models.stages import Stages
 from ..cache import cache_folder
-from .runtime import Run, chained
 
 _TYPES = {"bfloat16": "bf16", "float16": "f16"}
 
@@ -72,12 +71,12 @@ class _Stage:
         for output, port in zip(self._outputs, model.outputs, strict=True):
             kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(port.element_type.to_dtype()))
             known[output] = onnx.helper.make_tensor_value_info(output, kind, list(port.shape))
-        self._compiled = _core().compile_model(model, "CPU", settings)
+        self.compiled = _core().compile_model(model, "CPU", settings)
 
     def __call__(self, tensors: Tensors) -> dict[str, Any]:
         try:
             if not hasattr(self._threads, "request"):
-                self._threads.request = self._compiled.create_infer_request()
+                self._threads.request = self.compiled.create_infer_request()
             fed = [tensors[name] for name in self._inputs]
             results = self._threads.request.infer(fed, share_inputs=True, share_outputs=True)
         except RuntimeError as error:
@@ -85,9 +84,27 @@ class _Stage:
         return dict(zip(self._outputs, results.to_tuple(), strict=True))
 
 
+class Compiled:
+    """A network's stages. Each may read the input, and whatever the stages before it gave."""
+
+    def __init__(self, stages: Sequence[_Stage]) -> None:
+        self._stages = stages
+
+    def __call__(self, tensors: Tensors) -> dict[str, Any]:
+        known = dict(tensors)
+        for stage in self._stages:
+            known |= stage(known)
+        return known
+
+    def release_memory(self) -> None:
+        """Give back the memory between the layers until the next call. None may be running."""
+        for stage in self._stages:
+            stage.compiled.release_memory()
+
+
 def compile_stages(
     stages: Stages, name: str, shape: Sequence[int], precision: str, workers: int, threads: int
-) -> Run:
+) -> Compiled:
     """For inputs of exactly this shape, on `threads` shared among `workers`."""
     known, compiled = {PREDICTORS: graphs.floats(PREDICTORS, shape)}, []
     settings: dict[str, Any] = {
@@ -105,4 +122,4 @@ def compile_stages(
             )
         except (RuntimeError, KeyError) as error:
             raise failure(name, error) from error
-    return chained(compiled)
+    return Compiled(compiled)

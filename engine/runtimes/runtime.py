@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,24 +11,16 @@ from ...models.sessions import Tensors
 Run = Callable[[Tensors], dict[str, Any]]
 """From named tensors to named tensors. Results may be overwritten by the thread's next call."""
 
+IN_FLOAT32 = "share_in_float32"
+"""A run in int8 also gives this: the share of its pixels that had to run in float32."""
+
 
 @dataclass(frozen=True)
 class Runtime:
     run: Run
+    precision: str
     workers: int = 1
     """How many threads should call `run` at once."""
     helpers: int = 1
     """How many threads can turn its results into layers."""
     batch: int = 1
-
-
-def chained(stages: Sequence[Run]) -> Run:
-    """Each stage may read the input, and whatever the stages before it gave."""
-
-    def run(tensors: Tensors) -> dict[str, Any]:
-        known = dict(tensors)
-        for stage in stages:
-            known |= stage(known)
-        return known
-
-    return run

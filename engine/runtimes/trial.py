@@ -13,32 +13,45 @@ from ...models.quantisation import Quantiser, Seen
 from ...models.sessions import Session
 from ..arrays import Floats
 from ..moments import merge_moments
-from ..pipeline import cores
+from ..pipeline import Pipeline, cores
 from ..prediction.ensemble import Network
 from ..prediction.scene import Scene
+from ..prediction.survey import Survey
+from .guard import Calibration, Limits
 from .runtime import Run
 from .ways import REFERENCE, Way, open_way
 
 SD_SHARE, SPREAD_SHARE = 0.05, 0.01
 """The allowed deviation: of the standard deviation, or without one, of the output's spread."""
 
-_OPERATIONS = 5e10
-"""About what one trial costs."""
+_SCENE_SHARE, _SMALLEST_SIDE, _LARGEST_SIDE = 0.02, 192, 256
+"""A trial's tile holds this share of the scene's pixels, within these sides."""
 
 
 class Trial:
-    """int8 is calibrated on some of the samples, and every way is judged on the others."""
+    """int8 is calibrated on the scene's extremes and on ordinary ground. Every way is judged on
+    other ordinary ground. The share `spared` of the ground may be left to the guard."""
 
-    def __init__(self, network: Network, scene: Scene, gpu: bool) -> None:
-        self._network, self._members, self._gpu = network, scene.ensemble.members, gpu
-        footprint = network.footprint
-        side = int(np.clip(math.sqrt(_OPERATIONS / max(1, footprint.flops)) // 64 * 64, 192, 256))
+    def __init__(self, network: Network, scene: Scene, gpu: bool, spared: float) -> None:
+        self._network, self._scene, self._gpu = network, scene, gpu
+        self._members, footprint = scene.ensemble.members, network.footprint
+        pixels = _SCENE_SHARE * scene.grid.width * scene.grid.height
+        side = int(np.clip(math.sqrt(pixels) // 64 * 64, _SMALLEST_SIDE, _LARGEST_SIDE))
         height, width = (footprint.fit(side + 2 * footprint.margin[axis], axis) for axis in (0, 1))
         self._shape = footprint.batch or 1, scene.source.count, height, width
-        self.calibration, _ = scene.mosaic(height, width, 0)
-        self.tile, valid = scene.mosaic(height, width, 1)
+        self.survey = Survey(scene, height, width, spared)
+        self.tile, valid = self.survey.ordinary(1)
         top, left = footprint.margin
         self._valid = valid[top : height - top, left : width - left]
+
+    @cached_property
+    def _calibration_tiles(self) -> list[Floats]:
+        return [self.survey.ordinary(0)[0], *self.survey.extremes(2), self.survey.expanses()]
+
+    @property
+    def calibration(self) -> Calibration:
+        limits = Limits.of(self._calibration_tiles, self._scene.required)
+        return Calibration(self.seen, limits, self._allowed(self._even_weights).tolist())
 
     def _fed(self, tile: Floats) -> dict[str, Floats]:
         return {PREDICTORS: np.repeat(tile[None], self._shape[0], axis=0)}
@@ -52,9 +65,11 @@ class Trial:
         watched = graphs.extract(
             graph, graphs.inputs(graph), list(map(graphs.floats, quantiser.watched))
         )
-        return quantiser.observe(
-            Session(watched, self._network.name, cores())(self._fed(self.calibration))
-        )
+        session = Session(watched, self._network.name, cores())
+        seen, *others = (quantiser.observe(session(self._fed(t))) for t in self._calibration_tiles)
+        for other in others:
+            seen = {name: own.widened(other[name]) for name, own in seen.items()}
+        return seen
 
     def _result(self, run: Run) -> tuple[Floats, Floats]:
         """The ensemble's means and standard deviations at the valid pixels, as (target, pixel)."""
@@ -75,17 +90,41 @@ class Trial:
         way = Way("CUDA", "float32") if self._gpu else REFERENCE
         return self._result(open_way(self._network, way, {}, self._shape, 1))
 
+    @cached_property
+    def _even_weights(self) -> Floats:
+        """Weights for the pixels, as (target, pixel), that cap the few largest standard deviations.
+
+        A huge one, as under a cloud, must not excuse errors everywhere else.
+        """
+        means, sds = self._expected
+        weights, cap = np.ones_like(means), 2 * np.percentile(sds, 90, axis=1)[:, None]
+        np.divide(cap, sds, out=weights[: len(sds)], where=(sds > cap) & (cap > 0))
+        return weights
+
+    def _allowed(self, weights: Floats) -> Floats:
+        """Return the deviation that each target may have, in its units."""
+        means, sds = self._expected
+        allowed: Floats = SPREAD_SHARE * means.std(axis=1)
+        allowed[: len(sds)] = SD_SHARE * _rms(weights[: len(sds)] * sds)
+        return allowed
+
     def excess(self, way: Way) -> float:
         """The deviation as a multiple of what is allowed, for the target where that is worst."""
         if not self._valid.any():
             return math.inf
         seen = self.seen if way.precision == "int8" else {}
-        means, sds = self._result(open_way(self._network, way, seen, self._shape, 1))
-        expected, expected_sds = self._expected
-        errors, allowed = _rms(means - expected), SPREAD_SHARE * expected.std(axis=1)
-        errors[: len(sds)] = np.maximum(errors[: len(sds)], _rms(sds - expected_sds))
-        allowed[: len(sds)] = SD_SHARE * _rms(expected_sds)
-        worst = float(np.max(errors / np.maximum(allowed, 1e-30)))
+        with Pipeline() as pipeline:  # Compiling leaves cores free.
+            reference = pipeline.start(lambda: self._expected)
+            means, sds = self._result(open_way(self._network, way, seen, self._shape, 1))
+            expected, expected_sds = reference.result()
+        multiples = []
+        for weights in (np.ones_like(means), self._even_weights):
+            errors, sd_errors = _rms(weights * (means - expected)), sds - expected_sds
+            errors[: len(sds)] = np.maximum(
+                errors[: len(sds)], _rms(weights[: len(sds)] * sd_errors)
+            )
+            multiples.append(errors / np.maximum(self._allowed(weights), 1e-30))
+        worst = float(np.max(multiples))
         return math.inf if math.isnan(worst) else worst
 
 

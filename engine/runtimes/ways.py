@@ -19,6 +19,8 @@ class Way(Struct, frozen=True):
     precision: str
     in_float: float = 0
     """For int8: the share of the arithmetic that stays in float, in the most sensitive layers."""
+    spared: float = 0
+    """For int8: the share of the ground that may be left out of its calibration, as outliers."""
 
     def __str__(self) -> str:
         share = f" (up to {self.in_float:.1%} left in float)" * bool(self.in_float)
@@ -36,6 +38,13 @@ def open_way(
         return cuda.open_session(network.graph, network.name, way.precision)
     if way == REFERENCE:
         return Session(network.graph, network.name, max(1, cores() // workers))
+    return compile_way(network, way, seen, shape, workers)
+
+
+def compile_way(
+    network: Network, way: Way, seen: dict[str, Seen], shape: Sequence[int], workers: int
+) -> openvino.Compiled:
+    """Compile the network with OpenVINO."""
     stages = network.stages
     if way.precision == "int8" and stages.core:
         quantiser = Quantiser(stages.core)

@@ -17,7 +17,6 @@ from ...models.distributions import KNOTS, SCORES, normal_knots
 from ..feedback import Feedback
 from ..labels.pairing import Located
 from ..labels.samples import Samples, SceneLabels, samples_of
-from ..prediction.blocks import Tally
 from ..prediction.ensemble import open_ensemble
 from ..prediction.plan import plan
 from ..prediction.products import Request
@@ -72,7 +71,7 @@ class Teacher:
             choice = task.choose(tiles, Feedback())
 
             def labels(window: Window) -> Samples | None:
-                layers = task.block(tiles, choice, window, Tally())
+                layers = task.block(tiles, choice, window)
                 mean, count = layers["mean"], self.ensemble.variances
                 epistemic = layers.get("epistemic", 0 * mean)
                 total = np.concatenate([layers.get("variance", mean[:0]), epistemic[count:]])

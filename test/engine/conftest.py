@@ -1,6 +1,14 @@
 import pytest
 
+from terrasigma.engine.runtimes import choice
 from terrasigma.engine.training import fitting
+
+
+@pytest.fixture
+def large_job(monkeypatch):
+    """Small scenes take the path of large ones."""
+    monkeypatch.setattr(choice, "SMALL_JOB", 0)
+    monkeypatch.setattr(choice, "LARGE_JOB", 0)
 
 
 @pytest.fixture

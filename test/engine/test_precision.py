@@ -13,13 +13,6 @@ from terrasigma.engine.runtimes import choice, cuda, openvino
 from terrasigma.models.sessions import Session
 
 
-@pytest.fixture
-def large_job(monkeypatch):
-    """Small scenes take the path of large ones."""
-    monkeypatch.setattr(choice, "SMALL_JOB", 0)
-    monkeypatch.setattr(choice, "LARGE_JOB", 0)
-
-
 def needs(precision):
     if precision not in openvino.precisions():
         pytest.skip(f"this processor does not compute in {precision}")
