@@ -23,7 +23,7 @@ if __name__ == "__main__":
         runtime = open_runtime(
             task.products.network, task.choose(tiles, Feedback()), tiles, raster.count
         )
-        tile, _ = Survey(task.scene, *tiles.tile, spared=0.05).ordinary(0)
+        tile, _ = Survey(task.scene, *tiles.tile, spared=0.05).ordinary()
         fed = {"predictors": tile[None].repeat(runtime.batch, 0)}
     count = runtime.workers * max(2, tiles.count // (5 * runtime.workers))
     with ThreadPoolExecutor(runtime.workers) as pool:

@@ -10,7 +10,17 @@ from pathlib import Path
 import inputs
 import numpy as np
 import rasterio
-from timing import Timing, command, inference_seconds, only_avx2, row, run, table, timed
+from timing import (
+    Timing,
+    command,
+    inference_seconds,
+    median_of_three,
+    only_avx2,
+    row,
+    run,
+    table,
+    timed,
+)
 
 from terrasigma.engine.rasters.writing import COMPRESSION
 from terrasigma.engine.runtimes.openvino import precisions
@@ -57,12 +67,12 @@ def _unet(name: str, values: np.ndarray) -> dict[str, float]:
     header = "run", "tiles", "time, memory", "speed-up", "deviation"
     table(f"The 17 M parameter UNet on {SMALL}² × {len(values)} of {name}", *header)
     for held, variables in processors.items():
-        loop = timed([*BASELINES, "loop", scene, model, "."], variables)
+        loop = median_of_three([*BASELINES, "loop", scene, model, "."], variables)
         row(f"the plain loop{held}", "ONNX Runtime in float32", loop, "1", "")
         plain[held] = loop.seconds / SMALL**2
         for precision in ("auto",) if held else ("float32", "auto"):
             words = command("predict", input=scene, models=model, precision=precision, **LAYERS)
-            timing = timed(words, variables)
+            timing = (timed if precision == "float32" else median_of_three)(words, variables)
             if precision == "float32":
                 shutil.copy("mean.tif", "exact.tif")
             speed_up = f"{loop.seconds / timing.seconds:.2f}"

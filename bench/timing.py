@@ -56,6 +56,11 @@ def timed(command: Sequence[Any], variables: Mapping[str, str] | None = None) ->
     )
 
 
+def median_of_three(command: Sequence[Any], variables: Mapping[str, str]) -> Timing:
+    """For runs whose ratio is a headline figure. Single runs differ by about a tenth."""
+    return sorted((timed(command, variables) for _ in range(3)), key=lambda own: own.seconds)[1]
+
+
 def command(job: str, **values: Any) -> list[Any]:
     words: list[Any] = [TERRASIGMA, job]
     for name, value in values.items():

@@ -16,8 +16,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy  # It loads scipy.special on first use, which a job without quantiles never makes.
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
 
 Floats = NDArray[np.floating[Any]]
 
@@ -64,7 +64,7 @@ class Mixture:
     def below(self, values: Floats | float) -> Floats:
         """P(q(Z) < value): the distribution function before the clip."""
         with np.errstate(over="ignore"):
-            shares: Floats = ndtr(self._scores(values)).mean(axis=0)
+            shares: Floats = scipy.special.ndtr(self._scores(values)).mean(axis=0)
         return shares
 
     def exceedance(self, threshold: float) -> Floats:
@@ -81,7 +81,7 @@ class Mixture:
 
     def quantiles(self, levels: Sequence[float]) -> Floats:
         """(level, pixel)."""
-        scores = ndtri(np.asarray(levels, float))
+        scores = scipy.special.ndtri(np.asarray(levels, float))
 
         if len(self.knots) == 1:
             found: Floats = interpolation(scores).astype(self.knots.dtype) @ self.knots[0]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,15 +39,16 @@ class Seen:
     """Of all channels together."""
     pixels: int
 
-    def widened(self, other: Seen) -> Seen:
-        """Return these statistics, with extremes that hold those of other samples too."""
-        lows, highs = np.minimum(self.lows, other.lows), np.maximum(self.highs, other.highs)
-        return Seen(lows.tolist(), highs.tolist(), self.means, self.sd, self.pixels)
+    def with_extremes_of(self, others: Sequence[Seen]) -> Seen:
+        """Return these means and this spread, with the extremes of other samples."""
+        lows = np.min([other.lows for other in others], axis=0).tolist()
+        highs = np.max([other.highs for other in others], axis=0).tolist()
+        return replace(self, lows=lows, highs=highs)
 
     def limits(self) -> Any:
         """Return the lowest and the highest value that each channel must be able to hold."""
         extremes = np.array([self.lows, self.highs])
-        limits = extremes + _HEADROOM * (extremes - self.means)
+        limits = extremes + _HEADROOM * np.abs(extremes - self.means) * [[-1], [1]]
         limits[0, extremes[0] >= 0] = 0  # as after a ReLU
         return limits.clip([[-np.inf], [0]], [[0], [np.inf]])
 
@@ -115,7 +116,8 @@ class Quantiser:
     def observe(self, tensors: Tensors) -> dict[str, Seen]:
         """From the `watched` tensors' values on samples."""
         seen = {}
-        for name, values in tensors.items():
+        for name in self.watched:
+            values = tensors[name]
             others = (0, *range(2, values.ndim))
             seen[name] = Seen(
                 values.min(axis=others).tolist(),
@@ -198,21 +200,19 @@ class Quantiser:
         shares = np.concatenate([b if a is None else a for a, b in zip(own, ones, strict=True)])
         return values * shares.reshape(-1, *[1] * (values.ndim - 2)), means / shares
 
-    def _rounded(self, layer: str, kernel: Any, means: Any, in_pairs: bool) -> tuple[Any, Any, Any]:
-        """The weights, their steps, and a bias that makes up for the rounding (Nagel et al. 2019)."""
-        rounded, steps = round_kernel(kernel, in_pairs)
-        taps = np.ones(kernel[0, 0].size, np.float32)
-        exact, whole = (
-            own.reshape(len(own), -1) @ np.kron(means, taps) for own in (kernel, rounded)
-        )
-        bias = list(filter(None, self.layers[layer].input[2:]))
-        shift = weights.values(self._weights[bias[0]]) if bias else 0
-        return rounded, steps, (shift + exact - steps * whole).astype(np.float32)
+    def _bias(self, layer: str, lost: Any, means: Any) -> Any:
+        """Return a bias that makes up for what rounding took off the weights (Nagel et al. 2019)."""
+        own = [weights.values(self._weights[name]) for name in self.layers[layer].input[2:] if name]
+        shift = lost.reshape(len(lost), -1) @ means.repeat(lost[0, 0].size)
+        return (shift + sum(own)).astype(np.float32)
 
     def quantised(
         self, seen: Statistics, in_float: Collection[str], in_pairs: bool
     ) -> onnx.ModelProto:
-        """Return the graph in int8, but for the layers `in_float`. See `round_kernel` too."""
+        """Return the graph in int8, but for the layers `in_float`.
+
+        `in_pairs` is that of `round_kernel`.
+        """
         core, chosen = self._core, [layer for layer in self.layers if layer not in in_float]
         grids = self._grids(seen, chosen)
         result = onnx.ModelProto(ir_version=core.ir_version, opset_import=core.opset_import)
@@ -244,12 +244,15 @@ class Quantiser:
         for layer in self.layers:
             kernel, means = self._kernel(layer, grids, seen)
             if layer in chosen:
-                rounded, steps, bias = self._rounded(layer, kernel, means, in_pairs)
+                whole, steps = round_kernel(kernel, in_pairs)
                 zeros = np.zeros(len(steps), np.int8)
-                add("DequantizeLinear", f"{layer}/kernel", [rounded, steps, zeros], axis=0)
-                graph.initializer.append(numpy_helper.from_array(bias, f"{layer}/bias"))
+                add("DequantizeLinear", f"{layer}/kernel", [whole, steps, zeros], axis=0)
+                rounded = whole * steps.reshape(-1, *[1] * (whole.ndim - 1))
             else:
-                graph.initializer.append(numpy_helper.from_array(kernel, f"{layer}/kernel"))
+                rounded = kernel
+                graph.initializer.append(numpy_helper.from_array(rounded, f"{layer}/kernel"))
+            bias = self._bias(layer, kernel - rounded, means)
+            graph.initializer.append(numpy_helper.from_array(bias, f"{layer}/bias"))
         round_tensors(value.name for value in graph.input)
         for original in core.graph.node:
             node = graph.node.add()
@@ -258,10 +261,8 @@ class Quantiser:
                 node.input[:] = [
                     f"{name}/rounded" if name in grids else name for name in node.input
                 ]
-            if node.output[0] in chosen:
+            if node.output[0] in self.layers:
                 node.input[1:] = f"{node.output[0]}/kernel", f"{node.output[0]}/bias"
-            elif node.output[0] in self.layers:
-                node.input[1] = f"{node.output[0]}/kernel"
             round_tensors(node.output)
         needed = {name for node in graph.node for name in graphs.reads(node)}
         graph.initializer.extend(t for t in core.graph.initializer if t.name in needed)

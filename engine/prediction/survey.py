@@ -68,12 +68,9 @@ class Survey:
             values[within(place, self._tile)] = piece[:, : place.height, : place.width]
         return self._scene.feed(values, self._tile, self._tile), self._scene.valid(values)
 
-    def ordinary(self, half: int) -> tuple[Floats, Mask]:
-        """Return a network's input of random pieces, and where it is valid.
-
-        `half` is 0 or 1. The two halves share no piece, unless there is only one.
-        """
-        return self._mosaic(self._pieces[half::2] or self._pieces)
+    def ordinary(self) -> tuple[Floats, Mask]:
+        """Return a network's input of random pieces, and where it is valid."""
+        return self._mosaic(self._pieces)
 
     def expanses(self) -> Floats:
         """Return a network's input whose quarters each repeat one piece, of four that differ most.

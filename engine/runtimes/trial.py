@@ -10,15 +10,14 @@ import numpy as np
 from ...models import graphs
 from ...models.model import MEANS, PREDICTORS, VARIANCES
 from ...models.quantisation import Quantiser, Seen
-from ...models.sessions import Session
+from ...models.sessions import Session, Tensors
 from ..arrays import Floats
 from ..moments import merge_moments
-from ..pipeline import Pipeline, cores
+from ..pipeline import cores
 from ..prediction.ensemble import Network
 from ..prediction.scene import Scene
 from ..prediction.survey import Survey
 from .guard import Calibration, Limits
-from .runtime import Run
 from .ways import REFERENCE, Way, open_way
 
 SD_SHARE, SPREAD_SHARE = 0.05, 0.01
@@ -29,8 +28,8 @@ _SCENE_SHARE, _SMALLEST_SIDE, _LARGEST_SIDE = 0.02, 192, 256
 
 
 class Trial:
-    """int8 is calibrated on the scene's extremes and on ordinary ground. Every way is judged on
-    other ordinary ground. The share `spared` of the ground may be left to the guard."""
+    """int8 is calibrated on the scene's extremes, and every way is judged on ordinary
+    ground. The share `spared` of the ground may be left to the guard."""
 
     def __init__(self, network: Network, scene: Scene, gpu: bool, spared: float) -> None:
         self._network, self._scene, self._gpu = network, scene, gpu
@@ -40,13 +39,13 @@ class Trial:
         height, width = (footprint.fit(side + 2 * footprint.margin[axis], axis) for axis in (0, 1))
         self._shape = footprint.batch or 1, scene.source.count, height, width
         self.survey = Survey(scene, height, width, spared)
-        self.tile, valid = self.survey.ordinary(1)
+        self.tile, valid = self.survey.ordinary()
         top, left = footprint.margin
         self._valid = valid[top : height - top, left : width - left]
 
     @cached_property
     def _calibration_tiles(self) -> list[Floats]:
-        return [self.survey.ordinary(0)[0], *self.survey.extremes(2), self.survey.expanses()]
+        return [*self.survey.extremes(2), self.survey.expanses()]
 
     @property
     def calibration(self) -> Calibration:
@@ -62,18 +61,23 @@ class Trial:
         if core is None:
             return {}
         quantiser = Quantiser(core)
-        watched = graphs.extract(
-            graph, graphs.inputs(graph), list(map(graphs.floats, quantiser.watched))
+        watched = [*graph.graph.output, *map(graphs.floats, quantiser.watched)]
+        session = Session(
+            graphs.extract(graph, graphs.inputs(graph), watched), self._network.name, cores()
         )
-        session = Session(watched, self._network.name, cores())
-        seen, *others = (quantiser.observe(session(self._fed(t))) for t in self._calibration_tiles)
-        for other in others:
-            seen = {name: own.widened(other[name]) for name, own in seen.items()}
-        return seen
+        ordinary = session(self._fed(self.tile))
+        self._expected = self._moments(ordinary)  # This saves the reference a run of its own.
+        typical = quantiser.observe(ordinary)
+        del ordinary
+        extremes = [quantiser.observe(session(self._fed(tile))) for tile in self._calibration_tiles]
+        return {
+            name: own.with_extremes_of([tile[name] for tile in extremes])
+            for name, own in typical.items()
+        }
 
-    def _result(self, run: Run) -> tuple[Floats, Floats]:
+    def _moments(self, results: Tensors) -> tuple[Floats, Floats]:
         """The ensemble's means and standard deviations at the valid pixels, as (target, pixel)."""
-        results, zoom = run(self._fed(self.tile)), self._network.footprint.zoom
+        zoom = self._network.footprint.zoom
 
         def members(name: str) -> Floats:
             values = results[name][0, :, ::zoom, ::zoom][:, self._valid]
@@ -85,10 +89,14 @@ class Trial:
             layers = merge_moments(members(MEANS), variances, roles)
         return layers["mean"], layers.get("sd", layers["mean"][:0])
 
+    def _run(self, way: Way, seen: dict[str, Seen]) -> tuple[Floats, Floats]:
+        run = open_way(self._network, way, seen, self._shape, 1)
+        return self._moments(run(self._fed(self.tile)))
+
     @cached_property
     def _expected(self) -> tuple[Floats, Floats]:
         way = Way("CUDA", "float32") if self._gpu else REFERENCE
-        return self._result(open_way(self._network, way, {}, self._shape, 1))
+        return self._run(way, {})
 
     @cached_property
     def _even_weights(self) -> Floats:
@@ -112,11 +120,8 @@ class Trial:
         """The deviation as a multiple of what is allowed, for the target where that is worst."""
         if not self._valid.any():
             return math.inf
-        seen = self.seen if way.precision == "int8" else {}
-        with Pipeline() as pipeline:  # Compiling leaves cores free.
-            reference = pipeline.start(lambda: self._expected)
-            means, sds = self._result(open_way(self._network, way, seen, self._shape, 1))
-            expected, expected_sds = reference.result()
+        means, sds = self._run(way, self.seen if way.precision == "int8" else {})
+        expected, expected_sds = self._expected
         multiples = []
         for weights in (np.ones_like(means), self._even_weights):
             errors, sd_errors = _rms(weights * (means - expected)), sds - expected_sds
