@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -200,14 +201,20 @@ class Quantiser:
         shares = np.concatenate([b if a is None else a for a, b in zip(own, ones, strict=True)])
         return values * shares.reshape(-1, *[1] * (values.ndim - 2)), means / shares
 
-    def _bias(self, layer: str, lost: Any, means: Any) -> Any:
-        """Return a bias that makes up for what rounding took off the weights (Nagel et al. 2019)."""
+    def _constants(
+        self, layer: str, grids: Mapping[str, _Grid], seen: Statistics, in_pairs: bool
+    ) -> tuple[Any, Any, Any]:
+        """Return a layer's whole weights, their steps, and a bias that makes up for the rounding
+        (Nagel et al. 2019)."""
+        kernel, means = self._kernel(layer, grids, seen)
+        whole, steps = round_kernel(kernel, in_pairs)
+        fed = means.repeat(kernel[0, 0].size)
+        exact, rounded = (np.einsum("oi,i->o", w.reshape(len(w), -1), fed) for w in (kernel, whole))
         own = [weights.values(self._weights[name]) for name in self.layers[layer].input[2:] if name]
-        shift = lost.reshape(len(lost), -1) @ means.repeat(lost[0, 0].size)
-        return (shift + sum(own)).astype(np.float32)
+        return whole, steps, (exact - steps * rounded + sum(own)).astype(np.float32)
 
     def quantised(
-        self, seen: Statistics, in_float: Collection[str], in_pairs: bool
+        self, seen: Statistics, in_float: Collection[str], in_pairs: bool, threads: int
     ) -> onnx.ModelProto:
         """Return the graph in int8, but for the layers `in_float`.
 
@@ -241,18 +248,15 @@ class Quantiser:
                     add("QuantizeLinear", f"{name}/int8", [name, *own], axis=1)
                 add("DequantizeLinear", f"{name}/rounded", [f"{name}/int8", *grid])
 
-        for layer in self.layers:
-            kernel, means = self._kernel(layer, grids, seen)
-            if layer in chosen:
-                whole, steps = round_kernel(kernel, in_pairs)
+        with ThreadPoolExecutor(threads) as pool:
+            rounded = pool.map(lambda layer: self._constants(layer, grids, seen, in_pairs), chosen)
+            for layer, (whole, steps, bias) in zip(chosen, rounded, strict=True):
                 zeros = np.zeros(len(steps), np.int8)
                 add("DequantizeLinear", f"{layer}/kernel", [whole, steps, zeros], axis=0)
-                rounded = whole * steps.reshape(-1, *[1] * (whole.ndim - 1))
-            else:
-                rounded = kernel
-                graph.initializer.append(numpy_helper.from_array(rounded, f"{layer}/kernel"))
-            bias = self._bias(layer, kernel - rounded, means)
-            graph.initializer.append(numpy_helper.from_array(bias, f"{layer}/bias"))
+                graph.initializer.append(numpy_helper.from_array(bias, f"{layer}/bias"))
+        for layer in in_float:
+            kernel, _ = self._kernel(layer, grids, seen)
+            graph.initializer.append(numpy_helper.from_array(kernel, f"{layer}/kernel"))
         round_tensors(value.name for value in graph.input)
         for original in core.graph.node:
             node = graph.node.add()
@@ -262,7 +266,9 @@ class Quantiser:
                     f"{name}/rounded" if name in grids else name for name in node.input
                 ]
             if node.output[0] in self.layers:
-                node.input[1:] = f"{node.output[0]}/kernel", f"{node.output[0]}/bias"
+                node.input[1] = f"{node.output[0]}/kernel"
+            if node.output[0] in chosen:
+                node.input[2:] = [f"{node.output[0]}/bias"]
             round_tensors(node.output)
         needed = {name for node in graph.node for name in graphs.reads(node)}
         graph.initializer.extend(t for t in core.graph.initializer if t.name in needed)

@@ -49,5 +49,7 @@ def compile_way(
     if way.precision == "int8" and stages.core:
         quantiser = Quantiser(stages.core)
         in_float = quantiser.sensitive(seen, network.footprint.costs, way.in_float)
-        stages = stages._replace(core=quantiser.quantised(seen, in_float, openvino.may_lack_vnni()))
+        stages = stages._replace(
+            core=quantiser.quantised(seen, in_float, openvino.may_lack_vnni(), cores())
+        )
     return openvino.compile_stages(stages, network.name, shape, way.precision, workers, cores())
