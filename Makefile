@@ -22,6 +22,7 @@ test: lint test-engine test-qgis test-window
 lint: .venv/development .qgis/newest/run
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
+	PYTHONPATH=.venv/plugins .venv/bin/lint-imports --no-cache
 	MYPYPATH="$$(.qgis/newest/run python3 tools/qgis_types.py .venv/qgis-types)" .venv/bin/mypy
 
 test-engine: .venv/development

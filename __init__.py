@@ -31,8 +31,8 @@ def _run(kind: type[Job], values: dict[str, Any]) -> Results:
         from .algorithms.provider import run_in_qgis
 
         return run_in_qgis(kind, values)
-    from .engine.dispatch import run
-    from .engine.feedback import LoggingFeedback
+    from .engine.host.dispatch import run
+    from .engine.support.feedback import LoggingFeedback
 
     return run(kind.from_values(values), LoggingFeedback())
 

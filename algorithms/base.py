@@ -17,7 +17,8 @@ from ..jobs.errors import ImpossibleOutput, Refusal
 from ..jobs.job import Job, Results
 from . import client, environment
 from .definitions import output_definition, parameter_definition
-from .layers import Source, is_temporary
+from .layers import InputLayer, is_temporary
+from .messages import with_labels
 from .processes import Cancelled
 from .styling import present
 from .text import icon, icon_path, tr
@@ -65,8 +66,8 @@ class JobAlgorithm(QgsProcessingAlgorithm):
     def initAlgorithm(self, configuration: Any = None) -> None:
         for spec in self.job.parameters():
             self.addParameter(parameter_definition(spec))
-        for product in self.job.products:
-            self.addOutput(output_definition(product))
+        for extra in self.job.extra_results:
+            self.addOutput(output_definition(extra))
 
     def checkParameterValues(self, parameters: Any, context: Any) -> tuple[bool, str]:
         """The job checks its values when it runs, in a workflow too, and says more than QGIS would."""
@@ -96,17 +97,19 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             self._load_only({}, context)
             return {}
         except Refusal as refusal:
+            self._load_only({}, context)  # QGIS would show an older file as if it were the result.
             provider: Any = self.provider()
             if isinstance(refusal, environment.EngineMissing) and provider is not None:
                 provider.engineMissing.emit()
-            raise core.QgsProcessingException(str(refusal)) from None  # type: ignore[attr-defined]
+            message = with_labels(str(refusal), self.job, self.layer_names.values())
+            raise core.QgsProcessingException(message) from None  # type: ignore[attr-defined]
         return results
 
     def resolve(self, name: str, value: Any, feedback: QgsProcessingFeedback) -> Any:
         """The value with each layer as something that the engine can open."""
         if isinstance(value, list):
             return [self.resolve(name, item, feedback) for item in value]
-        if not isinstance(value, Source):
+        if not isinstance(value, InputLayer):
             return value
         # The engine guards its inputs, but of an exported layer it sees only the copy.
         for destination in self._destinations.values():

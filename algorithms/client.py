@@ -14,6 +14,7 @@ from ..jobs.errors import ImpossibleOutput, Refusal
 from ..jobs.job import Job, Results
 from ..jobs.protocol import decode_event, encode_job
 from .loaded import ReleasedLayers
+from .messages import with_labels
 from .processes import Process
 from .text import ROOT, tr
 
@@ -126,8 +127,10 @@ def run(
                 feedback.setProgress(100 * value)
             elif event == "partial":
                 partials.append(value)
+            elif event == "warning":
+                feedback.pushWarning(with_labels(value, type(job), (layer_names or {}).values()))
             else:
-                (feedback.pushWarning if event == "warning" else feedback.pushInfo)(value)
+                feedback.pushInfo(value)
         raise _crash(engine, feedback)
     finally:
         if answered:

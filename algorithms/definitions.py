@@ -1,4 +1,4 @@
-"""A job's parameters and products as Processing defines them."""
+"""A job's parameters and results as Processing defines them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from qgis import core
 from qgis.core import Qgis
 
 from ..jobs import kinds
-from ..jobs.job import Parameter, Product
+from ..jobs.job import ExtraResult, Parameter
 from .text import tr
 
 _SOURCES = Qgis.ProcessingSourceType
@@ -19,14 +19,14 @@ _ALWAYS_SET = (kinds.Choice, kinds.Flag, kinds.Number)
 
 def _input(spec: Parameter) -> Any:
     kind, default, named = spec.kind, spec.default, (spec.name, tr(spec.label))
-    if isinstance(kind, kinds.Raster):
+    if isinstance(kind, kinds.RasterInput):
         if kind.many:
             return core.QgsProcessingParameterMultipleLayers(*named, layerType=_SOURCES.Raster)
         return core.QgsProcessingParameterRasterLayer(*named)
-    if isinstance(kind, kinds.Vector):
+    if isinstance(kind, kinds.VectorInput):
         types = [_GEOMETRIES[name] for name in kind.geometries] or [_SOURCES.Vector]
         return core.QgsProcessingParameterFeatureSource(*named, types=types)
-    if isinstance(kind, kinds.File):
+    if isinstance(kind, kinds.FileInput):
         if kind.many:
             files = core.QgsProcessingParameterMultipleLayers(*named, layerType=_SOURCES.File)
             files.setMetadata({"widget_wrapper": {"class": f"{__package__}.widgets.Files"}})
@@ -87,7 +87,7 @@ def parameter_definition(spec: Parameter) -> Any:
     return definition
 
 
-def output_definition(product: Product) -> Any:
-    if getattr(product.kind, "many", False):
-        return core.QgsProcessingOutputMultipleLayers(product.name, tr(product.label))
-    return core.QgsProcessingOutputString(product.name, tr(product.label))
+def output_definition(extra: ExtraResult) -> Any:
+    if getattr(extra.kind, "many", False):
+        return core.QgsProcessingOutputMultipleLayers(extra.name, tr(extra.label))
+    return core.QgsProcessingOutputString(extra.name, tr(extra.label))

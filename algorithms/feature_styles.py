@@ -12,7 +12,7 @@ from qgis import core
 from qgis.core import Qgis, QgsExpression
 
 from ..jobs.kinds import split_layer
-from ..jobs.protocol import TOTAL_UNITS_TAG, UNITS_TAG
+from ..jobs.tags import TOTAL_UNITS_TAG, UNITS_TAG
 from .raster_styles import VALUES, Style, ramp
 
 _SAMPLE = 5000

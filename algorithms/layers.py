@@ -17,7 +17,7 @@ from qgis.PyQt.QtCore import Qt
 
 from ..jobs.errors import Refusal
 from ..jobs.kinds import destination_layer, join_layer, split_layer
-from ..jobs.protocol import NODATA_TAG, ROW_FIELD
+from ..jobs.tags import NODATA_TAG, ROW_FIELD
 from .processes import Cancelled
 from .text import tr
 
@@ -30,7 +30,7 @@ _PLAIN_VECTORS = (".gpkg", ".shp", ".geojson", ".fgb", ".csv", ".xlsx")
 
 
 @dataclass(frozen=True)
-class Source:
+class InputLayer:
     original: str
     """The file, or the layer of a GeoPackage, that must not be overwritten. It may be empty."""
     resolve: Callable[[QgsProcessingFeedback], str]
@@ -64,10 +64,10 @@ def file_and_layer(layer: Any) -> str:
     return join_layer(path, names[0]) if names else path
 
 
-def _as_it_is(source: str) -> Source:
+def _as_it_is(source: str) -> InputLayer:
     path = source.partition("|")[0]
     absolute = os.path.abspath(path) + source[len(path) :] if os.path.exists(path) else source
-    return Source(path, lambda feedback: absolute)
+    return InputLayer(path, lambda feedback: absolute)
 
 
 def _temporary(name: str, suffix: str) -> str:
@@ -80,11 +80,11 @@ def is_temporary(path: str) -> bool:
     return Path(QgsProcessingUtils.tempFolder()) in Path(path).parents
 
 
-def _refused(message: str) -> Source:
+def _refused(message: str) -> InputLayer:
     def refuse(feedback: QgsProcessingFeedback) -> str:
         raise Refusal(message)
 
-    return Source("", refuse)
+    return InputLayer("", refuse)
 
 
 def _name(layer: Any, context: Any) -> str:
@@ -117,7 +117,7 @@ def raster_source(raw: Any, context: QgsProcessingContext) -> Any:
     return replace(source, name=_name(layer, context))
 
 
-def _gdal_source(source: str, layer: Any) -> Source:
+def _gdal_source(source: str, layer: Any) -> InputLayer:
     registry: Any = core.QgsProviderRegistry.instance()
     parts = registry.decodeUri("gdal", source)
     name, options = source.partition("|")[0], parts.get("openOptions") or []
@@ -158,10 +158,10 @@ def _gdal_source(source: str, layer: Any) -> Source:
             made.Close()
         return copy
 
-    return Source(parts.get("path") or name, resolve)
+    return InputLayer(parts.get("path") or name, resolve)
 
 
-def _exported(layer: Any) -> Source:
+def _exported(layer: Any) -> InputLayer:
     """A layer that only QGIS can read, such as a database raster or a virtual one."""
     provider = layer.dataProvider().clone()
     for band in range(1, layer.bandCount() + 1):
@@ -182,7 +182,7 @@ def _exported(layer: Any) -> Source:
             raise Refusal(message.format(name))
         return path
 
-    return Source("", resolve)
+    return InputLayer("", resolve)
 
 
 def _is_just_a_file(layer: Any) -> bool:
@@ -231,4 +231,4 @@ def vector_source(algorithm: Any, name: str, raw: Any, context: QgsProcessingCon
         del writer  # which closes the file
         return path
 
-    return Source(file_and_layer(whole) if whole else "", resolve, features.sourceName())
+    return InputLayer(file_and_layer(whole) if whole else "", resolve, features.sourceName())

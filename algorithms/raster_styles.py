@@ -13,6 +13,7 @@ from qgis import core
 from qgis.core import Qgis
 from qgis.PyQt.QtGui import QColor
 
+from ..jobs.roles import ROLES
 from .legends import name_bands
 
 Style = Callable[[Any], None]
@@ -35,7 +36,7 @@ class _Scale:
 
 
 _FIXED_SCALES = {
-    "exceedance": _Scale(_PROBABILITY, 0.0, 1.0, ("", "")),
+    "probability": _Scale(_PROBABILITY, 0.0, 1.0, ("", "")),
     "applicability": _Scale(_APPLICABILITY, 0.0, 2.0, ("", "≥ ")),
 }
 
@@ -125,9 +126,9 @@ def _true_colour(dataset: Any) -> Style | None:
 
 def raster_style(dataset: Any) -> Style:
     """Return the style for a GDAL dataset. This reads pixels."""
-    role, band = dataset.GetMetadataItem("TERRASIGMA_ROLE"), dataset.GetRasterBand(1)
+    role, band = ROLES.get(dataset.GetMetadataItem("TERRASIGMA_ROLE")), dataset.GetRasterBand(1)
     if role is None:
         return _true_colour(dataset) or name_bands
-    colours = VALUES if role in ("mean", "quantiles") else _UNCERTAINTY
-    scale = _FIXED_SCALES.get(role) or _Scale(colours, *_stretch(band))
+    colours = VALUES if role.shows == "values" else _UNCERTAINTY
+    scale = _FIXED_SCALES.get(role.shows) or _Scale(colours, *_stretch(band))
     return partial(_paint_ramp, scale=scale, units=band.GetUnitType())

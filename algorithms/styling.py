@@ -12,6 +12,7 @@ from qgis import core
 from qgis.core import QgsProcessingContext, QgsProcessingFeedback
 
 from ..jobs.kinds import split_layer
+from ..jobs.roles import MEAN
 from .feature_styles import feature_style
 from .layers import is_temporary
 from .raster_styles import Style, raster_style
@@ -94,7 +95,7 @@ def present(
         with gdal.Open(source) as dataset:
             style = raster_style(dataset)
             scene = _scene_name(dataset.GetMetadataItem("TERRASIGMA_SCENE"), layer_names)
-            if dataset.GetMetadataItem("TERRASIGMA_ROLE") == "mean":
+            if dataset.GetMetadataItem("TERRASIGMA_ROLE") == MEAN.name:
                 details.layerSortKey = 1  # The map lies on top of its uncertainty.
     if (
         scene and not details.forceName

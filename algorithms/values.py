@@ -96,21 +96,21 @@ def read_input(
     parameters: Mapping[str, Any],
     context: QgsProcessingContext,
 ) -> Any:
-    """Read an input, on the main thread. Layers come as `layers.Source`, to be resolved on any."""
+    """Read an input, on the main thread. Layers come as `layers.InputLayer`, to be resolved on any."""
     name, kind = spec.name, spec.kind
     raw = _plain(parameters.get(name), context)
     if kinds.is_unset(raw):
         return None
     if isinstance(kind, kinds.Extent):
         return _extent(algorithm, name, raw, context)
-    if isinstance(kind, kinds.Vector):
+    if isinstance(kind, kinds.VectorInput):
         return vector_source(algorithm, name, raw, context)
-    if not isinstance(kind, kinds.Path):
+    if not isinstance(kind, kinds.FilePath):
         return raw
     items = raw if isinstance(raw, list) else [raw]
     if kind.many and isinstance(raw, str) and not os.path.exists(raw):
         items = raw.split(";")  # as the batch dialog writes a list
-    if isinstance(kind, kinds.Raster):
+    if isinstance(kind, kinds.RasterInput):
         items = [raster_source(item, context) for item in items]
     else:
         items = [

@@ -16,10 +16,11 @@ from inputs import write_polygons
 from timing import row, run, table
 
 import terrasigma
+from terrasigma.engine.families.regression.mapping import RegressionRequest
+from terrasigma.engine.io.rasters.reading import Raster
+from terrasigma.engine.io.rasters.resampling import aligned
 from terrasigma.engine.prediction.ensemble import open_ensemble
-from terrasigma.engine.rasters.reading import Raster
-from terrasigma.engine.rasters.resampling import aligned
-from terrasigma.engine.scores.formulas import CRPS_LEVELS
+from terrasigma.engine.statistics.scores.formulas import CRPS_LEVELS
 
 _POLYGONS = ("tree_cover", "biomass", "canopy")
 _COST = ("kFLOP a pixel", "int8 deviates")
@@ -56,7 +57,9 @@ def _int8_deviation(case: Case, model: str) -> str:
 def _cost(case: Case, model: str) -> str:
     with Raster(str(case.scenes[0])) as scene:
         bands = range(scene.count)
-    return f"{open_ensemble([model], len(bands)).network([bands], False).footprint.flops / 1e3:.0f}"
+    ensemble = open_ensemble([model], len(bands))
+    outputs = RegressionRequest(["mean"]).maker(ensemble.models, ensemble.name).outputs
+    return f"{ensemble.graph([bands], outputs).footprint.flops / 1e3:.0f}"
 
 
 def _least(paths: list[str]) -> float:

@@ -6,23 +6,19 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from terrasigma.engine.feedback import Feedback
-from terrasigma.engine.prediction.plan import plan
-from terrasigma.engine.prediction.products import Request
+from terrasigma.engine.families.regression.mapping import RegressionRequest
+from terrasigma.engine.io.rasters.reading import Raster
+from terrasigma.engine.prediction.settings import PredictionSettings
 from terrasigma.engine.prediction.survey import Survey
-from terrasigma.engine.prediction.task import Task
-from terrasigma.engine.rasters.reading import Raster
-from terrasigma.engine.runtimes.choice import open_runtime
-from terrasigma.jobs import Predict
+from terrasigma.engine.prediction.task import Order, Task
+from terrasigma.engine.support.feedback import Feedback
 
 if __name__ == "__main__":
-    job = Predict(input=sys.argv[1], models=sys.argv[2], mean="unused.tif")
-    with Raster(job.input) as raster:
-        task = Task(raster, job, Request(["mean", "variance"]))
-        tiles = plan(task.scene, task.products.network.footprint, job)
-        runtime = open_runtime(
-            task.products.network, task.choose(tiles, Feedback()), tiles, raster.count
-        )
+    order = Order(PredictionSettings([sys.argv[2]]), RegressionRequest(["mean", "variance"]))
+    with Raster(sys.argv[1]) as raster:
+        task = Task(raster, order)
+        tiles = task.plan()
+        runtime = task.runtime(tiles, task.choose_backend(tiles, Feedback()))
         tile, _ = Survey(task.scene, *tiles.tile, spared=0.05).ordinary()
         fed = {"predictors": tile[None].repeat(runtime.batch, 0)}
     count = runtime.workers * max(2, tiles.count // (5 * runtime.workers))

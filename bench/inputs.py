@@ -22,8 +22,8 @@ from rasterio.windows import Window
 from scipy import ndimage
 
 import terrasigma
-from terrasigma.models import networks
-from terrasigma.models.export import export
+from terrasigma.models.networks import unets
+from terrasigma.models.networks.export import export
 
 PLACE = {"crs": "EPSG:32633", "transform": Affine(10, 0, 500_000, 0, -10, 5_000_000)}
 BIOMASS = next(case for case in CASES if case.name == "biomass")
@@ -84,7 +84,7 @@ def write_scene(path: Path, values: np.ndarray, width: int, height: int, **optio
 class _Biomass(torch.nn.Module):
     def __init__(self, bands: int) -> None:
         super().__init__()
-        self.network = networks.biomass(bands, 2)
+        self.network = unets.biomass(bands, 2)
 
     def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         raw = self.network(x)

@@ -9,8 +9,8 @@ import sys
 import tempfile
 import warnings
 
-from terrasigma.engine.pipeline import cores
-from terrasigma.engine.runtimes.openvino import precisions
+from terrasigma.engine.backends.openvino import precisions
+from terrasigma.engine.support.threads import cores
 
 PARTS = ("speed", "cluster", "scale", "interfaces", "accuracy", "stations")
 

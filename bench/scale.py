@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from timing import row, run, table
 
-from terrasigma.engine.rasters.writing import COMPRESSION
+from terrasigma.engine.io.rasters.writing import COMPRESSION
 
 TILE = 10_980
 _PIECE = 2000

@@ -14,7 +14,7 @@ from timing import (
     Timing,
     command,
     inference_seconds,
-    median_of_three,
+    median_pair,
     only_avx2,
     row,
     run,
@@ -22,8 +22,8 @@ from timing import (
     timed,
 )
 
-from terrasigma.engine.rasters.writing import COMPRESSION
-from terrasigma.engine.runtimes.openvino import precisions
+from terrasigma.engine.backends.openvino import precisions
+from terrasigma.engine.io.rasters.writing import COMPRESSION
 
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
 LAYERS = {"mean": "mean.tif", "variance": "variance.tif"}
@@ -67,16 +67,18 @@ def _unet(name: str, values: np.ndarray) -> dict[str, float]:
     header = "run", "tiles", "time, memory", "speed-up", "deviation"
     table(f"The 17 M parameter UNet on {SMALL}² × {len(values)} of {name}", *header)
     for held, variables in processors.items():
-        loop = median_of_three([*BASELINES, "loop", scene, model, "."], variables)
+        job = {"input": scene, "models": model, **LAYERS}
+        if not held:
+            exact = timed(command("predict", **job, precision="float32"))
+            shutil.copy("mean.tif", "exact.tif")
+        baseline = [*BASELINES, "loop", scene, model, "."]
+        loop, timing = median_pair(baseline, command("predict", **job), variables)
         row(f"the plain loop{held}", "ONNX Runtime in float32", loop, "1", "")
         plain[held] = loop.seconds / SMALL**2
-        for precision in ("auto",) if held else ("float32", "auto"):
-            words = command("predict", input=scene, models=model, precision=precision, **LAYERS)
-            timing = (timed if precision == "float32" else median_of_three)(words, variables)
-            if precision == "float32":
-                shutil.copy("mean.tif", "exact.tif")
-            speed_up = f"{loop.seconds / timing.seconds:.2f}"
-            row(precision + held, _tiles(timing), timing, speed_up, _deviation("exact.tif"))
+        if not held:
+            row("float32", _tiles(exact), exact, f"{loop.seconds / exact.seconds:.2f}", "")
+        speed_up = f"{loop.seconds / timing.seconds:.2f}"
+        row(f"defaults{held}", _tiles(timing), timing, speed_up, _deviation("exact.tif"))
     return plain
 
 

@@ -56,9 +56,15 @@ def timed(command: Sequence[Any], variables: Mapping[str, str] | None = None) ->
     )
 
 
-def median_of_three(command: Sequence[Any], variables: Mapping[str, str]) -> Timing:
-    """For runs whose ratio is a headline figure. Single runs differ by about a tenth."""
-    return sorted((timed(command, variables) for _ in range(3)), key=lambda own: own.seconds)[1]
+def median_pair(
+    baseline: Sequence[Any], command: Sequence[Any], variables: Mapping[str, str]
+) -> tuple[Timing, Timing]:
+    """Run the two in turn three times, and return the pair with the median ratio.
+
+    A shared machine's speed drifts, and runs that follow each other drift together.
+    """
+    pairs = [(timed(baseline, variables), timed(command, variables)) for _ in range(3)]
+    return sorted(pairs, key=lambda pair: pair[0].seconds / pair[1].seconds)[1]
 
 
 def command(job: str, **values: Any) -> list[Any]:

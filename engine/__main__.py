@@ -16,4 +16,4 @@ if __name__ == "__main__":
         sys.exit(f"{root} is not the TerraSigma plugin.")
     sys.modules["terrasigma"] = package = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(package)
-    importlib.import_module("terrasigma.engine.server").serve(int(sys.argv[1]))
+    importlib.import_module("terrasigma.engine.host.server").serve(int(sys.argv[1]))

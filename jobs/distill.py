@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .job import Job, Product, parameter
-from .kinds import File, FileDestination, Number, Raster, Text
+from .job import ExtraResult, Job, parameter
+from .kinds import FileDestination, FileInput, Number, RasterInput, Text
 from .predict import BANDS, device_parameter
 
 
@@ -22,13 +22,13 @@ class Distill(Job):
         "Five large UNets would take days for a whole country. Distil them on a few typical "
         "scenes, and predict the country with the result."
     )
-    products = (Product("TEXT", Text(), "The deviation from the ensemble"),)
+    extra_results = (ExtraResult("TEXT", Text(), "The deviation from the ensemble"),)
 
     models: tuple[str, ...] = parameter(
-        File(many=True), "Models", "The ensemble, as for Predict.", required=True
+        FileInput(many=True), "Models", "The ensemble, as for Predict.", required=True
     )
     inputs: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Predictors",
         "Scenes that show all the kinds of ground that will be predicted.",
         required=True,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .errors import Refusal
-from .job import Job, Product, parameter
-from .kinds import HTML, FileDestination, Numbers, Raster, Text
+from .job import ExtraResult, Job, parameter
+from .kinds import HTML, FileDestination, Numbers, RasterInput, Text
 from .labels import Labelled
 from .limits import MAX_SCORED
 from .predict import LEVELS
@@ -17,10 +17,16 @@ JSON = FileDestination(suffixes=(".json",), filter="JSON files (*.json)")
 @dataclass(frozen=True)
 class _Maps(Job):
     means: tuple[str, ...] = parameter(
-        Raster(many=True), "Means", "The map: one raster per scene. They are pooled.", required=True
+        RasterInput(many=True),
+        "Means",
+        "The map: one raster per scene. They are pooled.",
+        required=True,
     )
     variances: tuple[str, ...] = parameter(
-        Raster(many=True), "Total variances", "One per scene, to score the error bars.", default=()
+        RasterInput(many=True),
+        "Total variances",
+        "One per scene, to score the error bars.",
+        default=(),
     )
 
 
@@ -36,16 +42,16 @@ class Evaluate(Labelled, _Maps):
         "Give a satellite rain map, its probabilities, the radar as labels and another product as "
         "a baseline, and see which is better, and whether that could be chance."
     )
-    products = (Product("TEXT", Text(), "The scores as text"),)
+    extra_results = (ExtraResult("TEXT", Text(), "The scores as text"),)
 
     quantiles: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Quantiles",
         "One raster per scene. With 19 or more evenly spaced levels, the CRPS comes from them.",
         default=(),
     )
     exceedance: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Probabilities of exceedance",
         "One raster per scene, with a band per threshold.",
         default=(),
@@ -58,7 +64,7 @@ class Evaluate(Labelled, _Maps):
         default=(),
     )
     baselines: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Other products",
         "Maps of the same thing to compare with. With several scenes, give all of one product's "
         "rasters, then all of the next one's.",

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from .errors import Refusal
 from .job import Job, parameter
-from .kinds import Choice, File, FileDestination, Names, Number, Numbers
-from .limits import MAX_TILE
-from .predict import check_overlap
+from .kinds import Choice, FileDestination, FileInput, Names, Number, Numbers
+from .limits import MAX_TILE, check_overlap
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class ImportModel(Job):
     )
 
     input: str = parameter(
-        File(filter="Models (*.onnx *.pt *.pth)"),
+        FileInput(filter="Models (*.onnx *.pt *.pth)"),
         "Model file or folder",
         "An .onnx or .pt file. Type or drop the path of a folder to import all the members in it.",
         required=True,

@@ -35,7 +35,7 @@ class Parameter:
     def parse(self, raw: Any) -> Any:
         if is_unset(raw):
             if self.required:
-                raise Refusal(f"{self.name} ({self.label}) is required.")
+                raise Refusal(f"{self.name} is required.")
             return self.default
         try:
             return self.kind.parse(raw)
@@ -50,7 +50,7 @@ def parameter(kind: Kind, label: str, help: str, **options: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Product:
+class ExtraResult:
     """A result for which the user names no destination, such as the list of members' files."""
 
     name: str
@@ -64,7 +64,7 @@ class Job:
     title: ClassVar[str]
     help: ClassVar[str]
     example: ClassVar[str]
-    products: ClassVar[tuple[Product, ...]] = ()
+    extra_results: ClassVar[tuple[ExtraResult, ...]] = ()
     advanced: ClassVar[tuple[str, ...]] = ()
     """Inherited parameters that are rare in this job."""
 

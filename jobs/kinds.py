@@ -169,7 +169,7 @@ class Extent(Kind):
 
 
 @dataclass(frozen=True)
-class Path(Kind):
+class FilePath(Kind):
     """A path or, with `many`, a list of them."""
 
     many: bool = False
@@ -185,12 +185,12 @@ class Path(Kind):
 
 
 @dataclass(frozen=True)
-class Raster(Path):
+class RasterInput(FilePath):
     """A raster that is read: a path, or anything else that GDAL opens."""
 
 
 @dataclass(frozen=True)
-class Vector(Path):
+class VectorInput(FilePath):
     """A vector layer that is read: a path, with `|layername=…` where a file has several."""
 
     geometries: tuple[str, ...] = ("polygon",)
@@ -198,14 +198,14 @@ class Vector(Path):
 
 
 @dataclass(frozen=True)
-class File(Path):
+class FileInput(FilePath):
     """A file that is read, such as a model."""
 
     filter: str = "ONNX models (*.onnx)"
 
 
 @dataclass(frozen=True)
-class Destination(Path):
+class Destination(FilePath):
     """Something that is written. It must end in one of `suffixes`, if there are any."""
 
     suffixes: tuple[str, ...] = ()
@@ -229,7 +229,7 @@ class VectorDestination(Destination):
     suffixes: tuple[str, ...] = (".gpkg", ".csv")
 
     def _one(self, raw: Any) -> str:
-        path, layer = split_layer(Path()._one(raw))
+        path, layer = split_layer(FilePath()._one(raw))
         path = super()._one(path)
         if layer is None:
             return path

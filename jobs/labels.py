@@ -6,20 +6,20 @@ from dataclasses import dataclass
 
 from .errors import Refusal
 from .job import Job, parameter
-from .kinds import Fields, Number, Raster, Vector
+from .kinds import Fields, Number, RasterInput, VectorInput
 
 
 @dataclass(frozen=True)
 class Labelled(Job):
     labels: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Label rasters",
         "The truth as rasters, at any resolution and in any CRS, with one band per target. Nodata "
         "means unlabelled. They are paired with scenes by location, else by their file names.",
         default=(),
     )
     points: str | None = parameter(
-        Vector(geometries=("point", "polygon")),
+        VectorInput(geometries=("point", "polygon")),
         "Label points or plots",
         "Instead of label rasters: the truth as points or plot polygons, in any CRS.",
     )
@@ -30,7 +30,7 @@ class Labelled(Job):
         default=(),
     )
     quality: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Quality rasters",
         "How good the label rasters are, pixel by pixel. They are paired like the labels.",
         default=(),

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 from .job import Job, parameter
 from .kinds import Flag, RasterDestination
-
-ROLES = ("mean", "variance", "sd", "aleatoric", "epistemic")
-ALL_ROLES = (*ROLES, "quantiles", "exceedance", "applicability")
+from .roles import ROLES
 
 
 @dataclass(frozen=True)
@@ -51,4 +49,4 @@ class EnsembleLayers(WritesRasters):
 
     def layers(self) -> dict[str, str]:
         """The paths that were asked for, by role."""
-        return {role: getattr(self, role) for role in ALL_ROLES if getattr(self, role, None)}
+        return {role: getattr(self, role) for role in ROLES if getattr(self, role, None)}

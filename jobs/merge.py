@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .errors import Refusal
 from .job import parameter
-from .kinds import Raster
+from .kinds import RasterInput
 from .layers import EnsembleLayers
 from .limits import MAX_MEMBERS
 
@@ -26,13 +26,13 @@ class Merge(EnsembleLayers):
     )
 
     means: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Members' means",
         "One mean layer per member, all on the same grid.",
         required=True,
     )
     variances: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Members' variances",
         "One variance layer per member (not standard deviations). Without them, only the mean and "
         "the epistemic variance can be made.",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .job import Job, Product, parameter
-from .kinds import HTML, File, Text
+from .job import ExtraResult, Job, parameter
+from .kinds import HTML, FileInput, Text
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class ModelInfo(Job):
         "which units, the values that it was trained on, and its held-out scores."
     )
     example = "A colleague sends you a model. See which bands it needs, and how good it is."
-    products = (Product("TEXT", Text(), "The card as text"),)
+    extra_results = (ExtraResult("TEXT", Text(), "The card as text"),)
 
-    model: str = parameter(File(), "Model", "An ONNX file.", required=True)
+    model: str = parameter(FileInput(), "Model", "An ONNX file.", required=True)
     report: str | None = parameter(HTML, "Report", "The card as a page.", suggested=True)

@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from .errors import Refusal
-from .job import Product, parameter
+from .job import ExtraResult, parameter
 from .kinds import (
     Box,
     Choice,
     Extent,
-    File,
+    FileInput,
     Flag,
     FolderDestination,
     Number,
     Numbers,
-    Raster,
     RasterDestination,
+    RasterInput,
     Text,
-    Vector,
+    VectorInput,
 )
 from .layers import EnsembleLayers, WritesRasters
-from .limits import MAX_BANDS, MAX_LEVELS, MAX_TILE
+from .limits import MAX_BANDS, MAX_LEVELS, MAX_TILE, check_overlap
 
 LEVELS = Numbers(Number(0.0001, 0.9999))
 BANDS = Numbers(Number(1, MAX_BANDS, whole=True))
@@ -38,7 +38,7 @@ class PredictionOptions(WritesRasters):
     """How to predict, whatever the scene and the outputs."""
 
     models: tuple[str, ...] = parameter(
-        File(many=True),
+        FileInput(many=True),
         "Models",
         "One or more ONNX models; all their members form one ensemble. Each is a TerraSigma model, "
         "or any ONNX file with outputs named mean and variance, or with a single output.",
@@ -51,7 +51,7 @@ class PredictionOptions(WritesRasters):
         "of a full run.",
     )
     mask: str | None = parameter(
-        Vector(),
+        VectorInput(),
         "Mask polygons",
         "Predict only the pixels whose centre is in these polygons. The outputs cover the polygons' "
         "extent.",
@@ -137,18 +137,10 @@ class PredictionOptions(WritesRasters):
         raise NotImplementedError
 
 
-def check_overlap(overlap: int, tile: int) -> None:
-    if overlap >= tile:
-        raise Refusal(
-            f"OVERLAP ({overlap}) must be smaller than the tile size ({tile}); "
-            f"try an overlap of {tile // 8}."
-        )
-
-
 @dataclass(frozen=True)
 class _Scene(EnsembleLayers):
     input: str = parameter(
-        Raster(),
+        RasterInput(),
         "Predictors",
         "The raster to predict from, with the bands and units that the model was trained on.",
         required=True,
@@ -167,9 +159,9 @@ class Predict(PredictionOptions, _Scene):
         "A model has learnt canopy height from Sentinel-2 and a lidar strip. Give it the whole "
         "Sentinel-2 scene, and get the height everywhere, with its standard deviation."
     )
-    products = (
-        Product("MEMBER_MEANS", Raster(many=True), "Members' means"),
-        Product("MEMBER_VARIANCES", Raster(many=True), "Members' variances"),
+    extra_results = (
+        ExtraResult("MEMBER_MEANS", RasterInput(many=True), "Members' means"),
+        ExtraResult("MEMBER_VARIANCES", RasterInput(many=True), "Members' variances"),
     )
 
     quantiles: str | None = parameter(

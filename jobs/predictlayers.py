@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .job import Job, Product, parameter
-from .kinds import Choice, FolderDestination, Raster
-from .layers import ALL_ROLES
+from .job import ExtraResult, Job, parameter
+from .kinds import Choice, FolderDestination, RasterInput
 from .predict import PredictionOptions
+from .roles import MEAN, ROLES, VARIANCE
+
+_ALWAYS = MEAN.name, VARIANCE.name
 
 
 @dataclass(frozen=True)
 class _Scenes(Job):
     inputs: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Predictors",
         "One raster per scene, each with the bands and units that the model was trained on.",
         required=True,
@@ -33,13 +35,13 @@ class PredictLayers(PredictionOptions, _Scenes):
         "Give twelve monthly scenes and a model, and get a folder with a mean and a variance layer "
         "for each month."
     )
-    products = (
-        Product("MEANS", Raster(many=True), "Means"),
-        Product("VARIANCES", Raster(many=True), "Total variances"),
+    extra_results = (
+        ExtraResult("MEANS", RasterInput(many=True), "Means"),
+        ExtraResult("VARIANCES", RasterInput(many=True), "Total variances"),
     )
 
     layers: tuple[str, ...] = parameter(
-        Choice(ALL_ROLES[2:], many=True),
+        Choice(tuple(name for name in ROLES if name not in _ALWAYS), many=True),
         "Further layers",
         "What to write besides the mean and the total variance: sd, aleatoric, epistemic, "
         "quantiles, exceedance or applicability.",
@@ -50,4 +52,4 @@ class PredictLayers(PredictionOptions, _Scenes):
     )
 
     def roles(self) -> list[str]:
-        return ["mean", "variance", *self.layers]
+        return [*_ALWAYS, *self.layers]

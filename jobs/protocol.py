@@ -20,13 +20,6 @@ from . import JOBS
 from .errors import Refusal
 from .job import Job
 
-NODATA_TAG = "TERRASIGMA_NODATA"
-"""A band's tag for the nodata that a user set in QGIS: JSON pairs of a lowest and a highest value."""
-ROW_FIELD = "terrasigma_row"
-"""The row id in a layer that the plugin has exported. It is none of the user's fields."""
-UNITS_TAG, TOTAL_UNITS_TAG = "TERRASIGMA_UNITS", "TERRASIGMA_TOTAL_UNITS"
-"""In the metadata of a GeoPackage's layer: the units of its fields `mean` and `total`."""
-
 
 def encode_job(job: Job, layer_names: Mapping[str, str] | None = None) -> str:
     """`layer_names` holds the name that each of the job's sources has in the QGIS project."""

@@ -6,8 +6,8 @@ import sys
 from dataclasses import dataclass
 
 from .errors import Refusal
-from .job import Job, Product, parameter
-from .kinds import File, Flag, Text
+from .job import ExtraResult, Job, parameter
+from .kinds import FileInput, Flag, Text
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class Setup(Job):
         "On a laptop, leave everything as it is and press Run. If you only predict with models "
         "that others have trained, untick Training for a smaller download."
     )
-    products = (
-        Product("PYTHON", Text(), "The engine's Python"),
-        Product("TEXT", Text(), "The check"),
+    extra_results = (
+        ExtraResult("PYTHON", Text(), "The engine's Python"),
+        ExtraResult("TEXT", Text(), "The check"),
     )
 
     training: bool = parameter(
@@ -50,7 +50,7 @@ class Setup(Job):
         default=False,
     )
     base_python: str | None = parameter(
-        File(filter="Python (python*)"),
+        FileInput(filter="Python (python*)"),
         "Python to build on",
         "A Python of version 3.11 or later. Without it, QGIS's own, or another that is found.",
         advanced=True,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .errors import Refusal
 from .job import parameter
-from .kinds import Choice, Names, Number, Numbers, Raster, RasterDestination
+from .kinds import Choice, Names, Number, Numbers, RasterDestination, RasterInput
 from .layers import WritesRasters
 
 
@@ -25,14 +25,14 @@ class Stack(WritesRasters):
     )
 
     inputs: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Rasters",
         "Their bands are stacked in this order. A Sentinel-2 L2A product is its ZIP file, its SAFE "
         "folder, its MTD_MSIL2A.xml, or band files inside it.",
         required=True,
     )
     reference: str | None = parameter(
-        Raster(),
+        RasterInput(),
         "Reference grid",
         "A raster whose extent, pixels and CRS the stack gets. Without it, those of the input with "
         "the finest pixels.",
@@ -63,7 +63,7 @@ class Stack(WritesRasters):
         advanced=True,
     )
     cloud_mask: str | None = parameter(
-        Raster(),
+        RasterInput(),
         "Cloud mask",
         "All bands are missing where this raster shows cloud.",
         advanced=True,

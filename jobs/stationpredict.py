@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .errors import Refusal
 from .evaluate import JSON
 from .job import Job, parameter
-from .kinds import HTML, File, Numbers, VectorDestination
+from .kinds import HTML, FileInput, Numbers, VectorDestination
 from .limits import MAX_LEVELS, MAX_SCORED
 from .predict import LEVELS
 from .stationtrain import TABLE
@@ -32,7 +32,7 @@ class StationPredict(Job):
         "Forecasts with the fields that the model was trained on. Observations are not needed.",
         required=True,
     )
-    model: str = parameter(File(), "Model", "A model for station tables.", required=True)
+    model: str = parameter(FileInput(), "Model", "A model for station tables.", required=True)
     quantile_levels: tuple[float, ...] = parameter(
         LEVELS,
         "Quantile levels",

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from .errors import Refusal
 from .job import Job, parameter
-from .kinds import HTML, Choice, Fields, FileDestination, Number, Text, Vector
+from .kinds import HTML, Choice, Fields, FileDestination, Number, Text, VectorInput
 from .train import DISTRIBUTIONS
 
 METHODS = ("emos", "local_emos", "linear", "network")
-TABLE = Vector(geometries=())
+TABLE = VectorInput(geometries=())
 _FIELD, _FIELDS = Fields(of="INPUT"), Fields(of="INPUT", many=True)
 
 

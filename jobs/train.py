@@ -5,8 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .errors import Refusal
-from .job import Product, parameter
-from .kinds import HTML, Choice, File, FileDestination, FolderDestination, Names, Number, Raster
+from .job import ExtraResult, parameter
+from .kinds import (
+    HTML,
+    Choice,
+    FileDestination,
+    FileInput,
+    FolderDestination,
+    Names,
+    Number,
+    RasterInput,
+)
 from .labels import Labelled
 from .limits import MAX_MEMBERS
 from .predict import BANDS, device_parameter
@@ -27,10 +36,10 @@ class Train(Labelled):
         "Give a Sentinel-2 scene as the predictors and a lidar canopy height raster that covers "
         "part of it as the labels. Predict can then map the height over the whole scene."
     )
-    products = (Product("MEMBER_MODELS", File(many=True), "Members' models"),)
+    extra_results = (ExtraResult("MEMBER_MODELS", FileInput(many=True), "Members' models"),)
 
     inputs: tuple[str, ...] = parameter(
-        Raster(many=True),
+        RasterInput(many=True),
         "Predictors",
         "One raster per scene, each with all the bands to learn from.",
         required=True,

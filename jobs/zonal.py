@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .errors import Refusal
 from .job import parameter
-from .kinds import Choice, Number, Raster, Vector, VectorDestination
+from .kinds import Choice, Number, RasterInput, VectorDestination, VectorInput
 from .labels import Labelled
 from .limits import MAX_BANDS
 
@@ -26,9 +26,9 @@ class Zonal(Labelled):
     )
     advanced = ("LABELS", "POINTS", "FIELD")
 
-    mean: str = parameter(Raster(), "Mean", "The map.", required=True)
-    variance: str = parameter(Raster(), "Total variance", "Its total variance.", required=True)
-    zones: str = parameter(Vector(), "Zones", "The polygons, in any CRS.", required=True)
+    mean: str = parameter(RasterInput(), "Mean", "The map.", required=True)
+    variance: str = parameter(RasterInput(), "Total variance", "Its total variance.", required=True)
+    zones: str = parameter(VectorInput(), "Zones", "The polygons, in any CRS.", required=True)
     per: str | None = parameter(
         Choice(("hectare", "m2", "pixel")),
         "The map's values are per",

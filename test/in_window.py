@@ -125,8 +125,10 @@ class Dialog:
         ticks = [time.monotonic()]
         while self.succeeded is None:
             ticks.append(time.monotonic())
-            assert ticks[-1] < ticks[0] + 900
+            assert ticks[-1] < ticks[0] + 900, self.log
             pause(0.02)
+            # The dialog gives no signal where it cannot load a result.
+            assert self.succeeded is not None or not self.widget.runButton().isEnabled(), self.log
         self.longest_pause = max((b - a for a, b in pairwise(ticks)), default=0)
         """For how many seconds the window did not answer while the job ran."""
         pause(0.1)

@@ -17,8 +17,8 @@ from onnx import numpy_helper, parser
 from scipy import ndimage
 
 import terrasigma
-from terrasigma.engine import dispatch
-from terrasigma.engine.feedback import Feedback
+from terrasigma.engine.host import dispatch
+from terrasigma.engine.support.feedback import Feedback
 from terrasigma.jobs import JOBS
 
 LEFT, TOP = 500_000, 5_000_000

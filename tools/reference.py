@@ -24,9 +24,9 @@ Each algorithm has three forms, with the same parameters. [Scripts](scripts.md) 
 marked ⚙ are under Advanced.
 """
 _KINDS = {
-    kinds.Raster: "raster",
-    kinds.Vector: "layer",
-    kinds.File: "file",
+    kinds.RasterInput: "raster",
+    kinds.VectorInput: "layer",
+    kinds.FileInput: "file",
     kinds.Fields: "field",
     kinds.Choice: "choice",
     kinds.Number: "number",
@@ -63,7 +63,8 @@ def _section(job: type[Job]) -> list[str]:
         for is_output in (False, True)
     )
     outputs += [
-        f"| {own.name} | {_kind(own.kind)} | *{own.label}.* Returned. |" for own in job.products
+        f"| {own.name} | {_kind(own.kind)} | *{own.label}.* Returned. |"
+        for own in job.extra_results
     ]
     for title, rows in (("input", inputs), ("output", outputs)):
         lines += ["", f"| {title} | kind | meaning |", "|---|---|---|", *rows]

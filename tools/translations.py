@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 def _texts() -> Iterator[str]:
     for job in JOBS.values():
-        yield from (job.title, job.help, job.example, *(product.label for product in job.products))
+        yield from (job.title, job.help, job.example, *(extra.label for extra in job.extra_results))
         yield from (text for spec in job.parameters() for text in (spec.label, spec.help))
     for path in (ROOT / "plugin.py", *sorted((ROOT / "algorithms").glob("*.py"))):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):

@@ -11,8 +11,8 @@ from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
 from ...jobs.kinds import Box
-from ..rasters.grid import Grid, overlap
-from .blocks import Area
+from ..io.rasters.grid import Grid, overlap
+from .windows import Area
 
 
 def select(
@@ -31,7 +31,7 @@ def select(
         if not (window := window and overlap(window, grid.window)):
             raise Refusal(f"EXTENT lies outside {scene}; check its numbers and its CRS.")
     if mask:
-        from ..vectors import Polygons, read_features
+        from ..io.vectors import Polygons, read_features
 
         area = Polygons(read_features(mask), grid)
         (left, top), (right, bottom) = (

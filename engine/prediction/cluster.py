@@ -1,7 +1,7 @@
-"""Predict on a Dask cluster. Workers compress their blocks too, so the client only joins them.
+"""Predict on a Dask cluster. Workers compress their parts too, so the client only joins them.
 
-Finished blocks are kept beside the output until the job has succeeded, so an interrupted job goes
-on from them. Dask redoes the blocks of a worker that is lost.
+Finished parts are kept beside the output until the job has succeeded, so an interrupted job goes
+on from them. Dask redoes the parts of a worker that is lost.
 """
 
 from __future__ import annotations
@@ -23,42 +23,42 @@ import numpy as np
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
-from ..feedback import Feedback
-from ..rasters.grid import relative
-from ..rasters.splicing import SplicingWriter
-from ..rasters.writing import BLOCK
-from .blocks import Tally
+from ..io.rasters.grid import relative
+from ..io.rasters.splicing import SplicingWriter
+from ..io.rasters.writing import CHUNK
+from ..support.feedback import Feedback
 from .ensemble import stamp
 from .plan import Plan
 from .task import Task
-from .worker import Order, Share, identity_of
+from .windows import Tally
+from .worker import Assignment, FinishedPart, identity_of
 
-BLOCK_TILES = 6, 12
-"""Down and across a block. The tiles on its border are computed for its neighbours too."""
+PART_TILES = 6, 12
+"""Down and across a part. The tiles on its border are computed for its neighbours too."""
 
-_ENOUGH_BLOCKS = 64
-"""A scene that would have more gets larger blocks, up to twice as wide, which waste less."""
+_ENOUGH_PARTS = 64
+"""A scene that would have more gets larger parts, up to twice as wide, which waste less."""
 
-_BLOCK_VALUES = 64 << 20
+_PART_VALUES = 64 << 20
 _WAIT_SECONDS = 20
 
-_SHARE_FORMAT = 2
-"""Blocks that were kept in another format are made again."""
+_PART_FORMAT = 2
+"""Parts that were kept in another format are made again."""
 
 
 def _absolute(source: str) -> str:
     return os.path.abspath(source) if os.path.exists(source.partition("|")[0]) else source
 
 
-def _blocks(tiles: Plan, window: Window, bands: int) -> list[Window]:
-    """Of about one size, and made of whole blocks of the output files."""
+def _parts(tiles: Plan, window: Window, bands: int) -> list[Window]:
+    """Of about one size, and made of whole chunks of the output files."""
     side = max(tiles.tile) * tiles.footprint.zoom
-    pixels = side**2 * math.prod(BLOCK_TILES)
-    wanted = np.clip(window.width * window.height / (_ENOUGH_BLOCKS * pixels), 1, 4)
-    room = math.sqrt(min(wanted, _BLOCK_VALUES / (bands * pixels)))
+    pixels = side**2 * math.prod(PART_TILES)
+    wanted = np.clip(window.width * window.height / (_ENOUGH_PARTS * pixels), 1, 4)
+    room = math.sqrt(min(wanted, _PART_VALUES / (bands * pixels)))
     edges = []
-    for (start, stop), most in zip(window.toranges(), BLOCK_TILES, strict=True):
-        starts = np.arange(start, stop, BLOCK)
+    for (start, stop), most in zip(window.toranges(), PART_TILES, strict=True):
+        starts = np.arange(start, stop, CHUNK)
         count = min(len(starts), math.ceil((stop - start) / (side * max(1, room * most))))
         edges.append(pairwise([*(int(part[0]) for part in np.array_split(starts, count)), stop]))
     return [Window.from_slices(*both) for both in product(*edges)]
@@ -74,78 +74,81 @@ def _connect(address: str) -> Any:
     return client
 
 
-def _results(client: Any, order: Order, blocks: list[Window]) -> Generator[tuple[Window, Share]]:
-    """One block per worker is under way, so results never pile up, and none waits in a queue."""
+def _results(
+    client: Any, assignment: Assignment, parts: list[Window]
+) -> Generator[tuple[Window, FinishedPart]]:
+    """One part per worker is under way, so results never pile up, and none waits in a queue."""
     try:
         client.wait_for_workers(1, _WAIT_SECONDS)
-        waiting, running = iter(blocks), dict[Any, Window]()
+        waiting, running = iter(parts), dict[Any, Window]()
         finished = distributed.as_completed(loop=client.loop)
 
         def hand_out() -> None:
-            for block in islice(waiting, max(0, max(1, len(client.nthreads())) - len(running))):
-                running[future := client.submit(order.predict, block, pure=False)] = block
+            for part in islice(waiting, max(0, max(1, len(client.nthreads())) - len(running))):
+                running[future := client.submit(assignment.predict, part, pure=False)] = part
                 finished.add(future)
 
         hand_out()
         for future in finished:
-            block = running.pop(future)
+            part = running.pop(future)
             hand_out()
-            yield block, future.result()
+            yield part, future.result()
     except (TimeoutError, OSError, CancelledError, distributed.KilledWorker) as error:
         raise Refusal(
-            f"The cluster at {order.job.scheduler} did not finish ({error}); check its workers, and "
-            "run the job again to go on from its finished blocks."
+            f"The cluster at {assignment.order.settings.scheduler} did not finish ({error}); check "
+            "its workers, and run the job again to go on from its finished parts."
         ) from error
 
 
-class Shares:
-    """A task's blocks. The finished ones lie in a hidden folder within `folder`."""
+class ClusterParts:
+    """A task's parts. The finished ones lie in a hidden folder within `folder`."""
 
     def __init__(self, task: Task, tiles: Plan, folder: Path) -> None:
-        job, source, identity = task.job, _absolute(task.scene.raster.path), identity_of(task)
-        job = replace(
-            job, models=tuple(map(_absolute, job.models)), mask=job.mask and _absolute(job.mask)
-        )
-        numbers = _SHARE_FORMAT, job.device, job.precision, tiles.tile, tiles.overlap, tiles.blend
-        inputs = source, identity, job.bands, job.extent, job.mask, list(map(stamp, task.files))
-        key = hashlib.sha256(repr((inputs, task.request, numbers)).encode()).hexdigest()[:16]
-        self._order = Order(source, job, task.request, tiles, identity, key)
-        self._folder, self._window = folder / f".terrasigma-blocks-{key}", task.area(tiles)[0]
+        source, identity = _absolute(task.scene.raster.path), identity_of(task)
+        models, mask = tuple(map(_absolute, task.settings.models)), task.settings.mask
+        settings = replace(task.settings, models=models, mask=mask and _absolute(mask))
+        order = replace(task.order, settings=settings)
+        # Another scheduler gives the same parts, and so does another format of the finished files.
+        same_parts = replace(order, settings=replace(settings, scheduler=None, cog=False))
+        inputs = source, identity, list(map(stamp, task.files)), tiles.tile, tiles.overlap
+        key = hashlib.sha256(repr((_PART_FORMAT, inputs, same_parts)).encode()).hexdigest()[:16]
+        self._assignment = Assignment(source, order, tiles, identity, key)
+        self._folder, self._window = folder / f".terrasigma-parts-{key}", task.area(tiles)[0]
         self._files = {
-            block: self._folder / "{}_{}_{}_{}.npz".format(*block.flatten())
-            for block in _blocks(tiles, self._window, task.products.bands)
+            part: self._folder / "{}_{}_{}_{}.npz".format(*part.flatten())
+            for part in _parts(tiles, self._window, task.outputs.bands)
         }
 
-    def _each(self, feedback: Feedback) -> Generator[tuple[Window, Share]]:
-        there = {block: file for block, file in self._files.items() if file.exists()}
+    def _each(self, feedback: Feedback) -> Generator[tuple[Window, FinishedPart]]:
+        there = {part: file for part, file in self._files.items() if file.exists()}
         if there:
             feedback.info(
-                f"{len(there)} of {len(self._files)} blocks are there from an earlier run."
+                f"{len(there)} of {len(self._files)} parts are there from an earlier run."
             )
-        with _connect(self._order.job.scheduler or "") as client:
-            for block, file in there.items():
+        with _connect(self._assignment.order.settings.scheduler or "") as client:
+            for part, file in there.items():
                 with np.load(file) as saved:
-                    yield block, dict(saved)
-            lacking = [block for block in self._files if block not in there]
-            for block, share in _results(client, self._order, lacking):
+                    yield part, dict(saved)
+            lacking = [part for part in self._files if part not in there]
+            for part, result in _results(client, self._assignment, lacking):
                 self._folder.mkdir(exist_ok=True)
-                np.savez(self._folder / "partial.npz", allow_pickle=False, **share)
-                os.replace(self._folder / "partial.npz", self._files[block])
-                yield block, share
+                np.savez(self._folder / "partial.npz", allow_pickle=False, **result)
+                os.replace(self._folder / "partial.npz", self._files[part])
+                yield part, result
 
     def gather(self, writers: Mapping[str, SplicingWriter], feedback: Feedback) -> Tally:
         tally, said = Tally(), set[str]()
-        with closing(self._each(feedback)) as shares:
-            for done, (block, share) in enumerate(shares, 1):
-                for line in share["log"].tolist():
+        with closing(self._each(feedback)) as finished:
+            for done, (part, result) in enumerate(finished, 1):
+                for line in result["log"].tolist():
                     if line not in said:
                         said.add(line)
                         feedback.info(line)
                 for key, writer in writers.items():
-                    writer.splice(relative(block, self._window), share[key].tobytes())
-                tally.seen.append(share["seen"])
-                tally.tiles.update(share["tiles"].tolist())
-                tally.patched += share["patched"].tolist()
+                    writer.splice(relative(part, self._window), result[key].tobytes())
+                tally.seen.append(result["seen"])
+                tally.tiles.update(result["tiles"].tolist())
+                tally.patched += result["patched"].tolist()
                 feedback.progress(done / len(self._files))
         return tally
 

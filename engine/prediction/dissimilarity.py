@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...models.card import Applicability
-from ...models.compiling import compiled
-from ..arrays import Floats
+from ...models.format.card import Applicability
+from ..support.arrays import Floats
+from ..support.compiling import compiled
 
 _RUN = 256
 """So many pixels' bands stay in the fastest cache."""

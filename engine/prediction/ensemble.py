@@ -2,47 +2,28 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-
-import onnx
+from functools import lru_cache
 
 from ...jobs.errors import Refusal
 from ...jobs.limits import MAX_MEMBERS
-from ...models.card import Card, Target
-from ...models.distributions import KNOTS
-from ...models.footprint import Footprint, measure
-from ...models.loading import load
-from ...models.model import MEANS, QUANTILES, VARIANCES, Model, side_by_side
-from ...models.stages import Stages, cut
-from ..pipeline import cores
-from ..rasters.bands import match_bands
-from ..rasters.reading import Raster
-from ..rasters.resampling import TOLERANCE
-
-
-@dataclass(frozen=True, eq=False)
-class Network:
-    name: str
-    graph: onnx.ModelProto
-    footprint: Footprint
-
-    @cached_property
-    def stages(self) -> Stages:
-        return cut(self.graph)
-
-    @cached_property
-    def digest(self) -> str:
-        return hashlib.sha256(self.graph.SerializeToString()).hexdigest()
+from ...models.format.card import Card
+from ...models.format.model import Model, joined_graph
+from ...models.graphs.footprint import measure
+from ...models.importers.loading import load
+from ..backends.graph import EnsembleGraph
+from ..data.bands import match_bands
+from ..io.rasters.reading import Raster
+from ..io.rasters.resampling import TOLERANCE
+from ..support.threads import cores
 
 
 @dataclass(eq=False)
 class Ensemble:
     models: Sequence[Model]
-    _networks: dict[object, Network] = field(default_factory=dict)
+    _graphs: dict[object, EnsembleGraph] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         first = self.models[0]
@@ -65,26 +46,6 @@ class Ensemble:
         return sum(model.card.members for model in self.models)
 
     @property
-    def targets(self) -> list[Target]:
-        """As the first model that names them has them."""
-        named = (
-            m.card.targets for m in self.models if any(t.name or t.units for t in m.card.targets)
-        )
-        return next(named, self.models[0].card.targets)
-
-    @property
-    def variances(self) -> int:
-        """For how many targets every member has a variance."""
-        counts = {model.card.variances for model in self.models}
-        return counts.pop() if len(counts) == 1 else 0
-
-    @property
-    def without_variance(self) -> str | None:
-        """Why there is no variance, if there is none."""
-        poorest = min(self.models, key=lambda model: model.card.variances)
-        return None if self.variances else f"{poorest.name} gives no variance"
-
-    @property
     def pixel_size(self) -> tuple[float, float] | None:
         return next((m.card.pixel_size for m in self.models if m.card.pixel_size), None)
 
@@ -101,26 +62,22 @@ class Ensemble:
         raster.select(list(dict.fromkeys(number for own in wanted for number in own)))
         return [[raster.bands.index(number) for number in own] for own in wanted]
 
-    def network(self, channels: Sequence[Sequence[int]], quantiles: bool) -> Network:
-        key = tuple(map(tuple, channels)), quantiles
-        if key not in self._networks:
-            members, targets = self.members, len(self.targets)
-            flexible = sum(m.card.members for m in self.models if QUANTILES in m.outputs)
-            counts = {
-                MEANS: members * targets,
-                VARIANCES: members * self.variances,
-                QUANTILES: flexible * targets * KNOTS * quantiles,
-            }
-            expected = {output: count for output, count in counts.items() if count}
-            graph = side_by_side(self.models, channels, list(expected))
+    def graph(self, channels: Sequence[Sequence[int]], outputs: dict[str, int]) -> EnsembleGraph:
+        """Return one graph of all members that gives these `outputs`, with so many channels each.
+
+        `channels` says where each model finds its bands. The last graph is kept for the next scene.
+        """
+        key = tuple(map(tuple, channels)), tuple(outputs)
+        if key not in self._graphs:
+            graph = joined_graph(self.models, channels, list(outputs))
             footprint = measure(graph, self.name, cores())
-            if footprint.channels != expected:
+            if footprint.channels != outputs:
                 raise Refusal(
                     f"The outputs of {self.name} do not fit its card; "
                     "copy, train or import the model again."
                 )
-            self._networks = {key: Network(self.name, graph, footprint)}
-        return self._networks[key]
+            self._graphs = {key: EnsembleGraph(self.name, graph, footprint)}
+        return self._graphs[key]
 
 
 def _difference(first: Card, other: Card) -> str | None:

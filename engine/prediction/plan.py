@@ -9,10 +9,11 @@ from functools import cached_property
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
-from ...jobs.predict import PredictionOptions, check_overlap
-from ...models.footprint import Footprint
-from ..rasters.grid import Grid
+from ...jobs.limits import check_overlap
+from ...models.graphs.footprint import Footprint
+from ..io.rasters.grid import Grid
 from .scene import Scene
+from .settings import PredictionSettings
 from .tiling import Span, even_tile, spans
 
 OVERLAP = 64
@@ -61,20 +62,20 @@ class Plan:
         return Window(column.origin // zoom - left, row.origin // zoom - top, *self.tile[::-1])
 
 
-def plan(scene: Scene, footprint: Footprint, job: PredictionOptions, shrink: int = 1) -> Plan:
+def plan(scene: Scene, footprint: Footprint, settings: PredictionSettings, shrink: int = 1) -> Plan:
     """`shrink` divides the tile's side, for when memory has run out."""
     cards = [model.card for model in scene.ensemble.models]
     fixed = next(filter(None, footprint.fixed), None)
-    if fixed and job.tile_size not in (None, *footprint.fixed):
+    if fixed and settings.tile_size not in (None, *footprint.fixed):
         raise Refusal(f"{scene.ensemble.name} takes only tiles of {fixed}; leave TILE_SIZE empty.")
-    stated = job.tile_size or next((card.tile_size for card in cards if card.tile_size), None)
+    stated = settings.tile_size or next((card.tile_size for card in cards if card.tile_size), None)
     affordable = int(math.sqrt(_LAYER_VALUES / footprint.peak) // 64 * 64)
     own = [card.overlap for card in cards if card.overlap is not None]
     roomy = max(_LEAST_SIDE, _OVERLAPS * max(own or [OVERLAP]))
-    largest = stated or max(128, min(roomy, affordable), 4 * (job.overlap or 0))
+    largest = stated or max(128, min(roomy, affordable), 4 * (settings.overlap or 0))
     sides = [footprint.fit(-(-largest // shrink), axis) for axis in (0, 1)]
     kept = min(side - 2 * margin for side, margin in zip(sides, footprint.margin, strict=True))
-    overlap = job.overlap
+    overlap = settings.overlap
     if overlap is None:
         overlap = max(own) if own and 2 * max(own) <= kept else min(OVERLAP, kept // 4)
     elif shrink > 1:
@@ -91,4 +92,4 @@ def plan(scene: Scene, footprint: Footprint, job: PredictionOptions, shrink: int
         return min(sides[axis], footprint.fit(-(-even // 8) * 8, axis))
 
     tile = side(0, scene.grid.height), side(1, scene.grid.width)
-    return Plan(scene.grid, footprint, tile, overlap, job.blend)
+    return Plan(scene.grid, footprint, tile, overlap, settings.blend)

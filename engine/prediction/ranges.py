@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...jobs.errors import Refusal
-from ..arrays import Floats
+from ..support.arrays import Floats
 from .scene import Scene
 
 _FAR = 30

@@ -9,9 +9,9 @@ from itertools import islice
 import numpy as np
 from rasterio.windows import Window
 
-from ..arrays import Floats, Mask
-from ..rasters.reading import Raster
-from ..rasters.resampling import at_pixel_size
+from ..io.rasters.reading import Raster
+from ..io.rasters.resampling import at_pixel_size
+from ..support.arrays import Floats, Mask
 from .ensemble import Ensemble
 
 _SAMPLED_VALUES = 24 << 20

@@ -11,8 +11,8 @@ from itertools import cycle, product
 import numpy as np
 from rasterio.windows import Window
 
-from ..arrays import Floats, Mask
-from ..rasters.grid import split, within
+from ..io.rasters.grid import split, within
+from ..support.arrays import Floats, Mask
 from .scene import Scene
 
 _PIECE = 64

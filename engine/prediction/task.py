@@ -1,91 +1,105 @@
-"""A task: one scene, its ensemble and the layers to make. Any machine can open it from the job."""
+"""A task: one scene, its ensemble, and the layers to make. Any machine can open the same task."""
 
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from rasterio.windows import Window
 
-from ...jobs.predict import PredictionOptions
-from ...models import card as cards
-from ..arrays import Floats
-from ..correlation.function import pooled
-from ..feedback import Feedback
-from ..layers import Tags, Writer
-from ..names import file_name
-from ..pipeline import Pipeline
-from ..rasters.grid import Grid, relative, within
-from ..rasters.reading import Raster
-from ..rasters.writing import RasterWriter
-from ..runtimes.choice import Choice, choose, open_runtime
+from ...jobs.kinds import split_layer
+from ...models.format import card as cards
+from ..backends.opening import TileShape, open_runtime
+from ..backends.runtime import Runtime
+from ..families.family import LayerRequest
+from ..io.rasters.grid import Grid, relative, within
+from ..io.rasters.reading import Raster
+from ..io.rasters.writing import RasterWriter
+from ..io.tags import Tags, Writer
+from ..statistics.correlation.function import pooled
+from ..support.arrays import Floats
+from ..support.feedback import Feedback
+from ..support.names import counted, file_name
+from ..support.threads import Pipeline
 from .area import select
-from .blocks import Area, BlockPredictor, Tally
 from .ensemble import open_ensemble
-from .plan import Plan
-from .products import Products, Request
+from .plan import Plan, plan
+from .precision import ChosenBackend, choose_backend
 from .scene import Scene
+from .settings import PredictionSettings
+from .tile_outputs import TileOutputs
+from .windows import Area, Tally, WindowPredictor
 
 Piece = tuple[Window, dict[str, Floats]]
+"""A window of the outputs, and each layer's values in it."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """Everything that defines a task, apart from its scene."""
+
+    settings: PredictionSettings
+    request: LayerRequest
+    with_applicability: bool = False
 
 
 class Task:
-    def __init__(self, raster: Raster, job: PredictionOptions, request: Request) -> None:
-        ensemble = open_ensemble(job.models, len(job.bands or raster.bands))
-        self.job, self.request = job, request
-        self.scene = Scene(raster, ensemble, job.bands)
-        self.products = Products(self.scene, request)
-        self.files = [*raster.files, *ensemble.files, (job.mask or "").partition("|")[0]]
+    def __init__(self, raster: Raster, order: Order) -> None:
+        self.order, self.settings = order, order.settings
+        ensemble = open_ensemble(self.settings.models, len(self.settings.bands or raster.bands))
+        self.scene = Scene(raster, ensemble, self.settings.bands)
+        self.outputs = TileOutputs(self.scene, order.request, order.with_applicability)
+        self.files = [*raster.files, *ensemble.files, split_layer(self.settings.mask or "")[0]]
+        """The files that the task reads, and that no output may replace."""
         self._area: tuple[Window, Area | None] | None = None
 
+    def plan(self, shrink: int = 1) -> Plan:
+        """Lay out the tiles. `shrink` divides their side, for when memory has run out."""
+        return plan(self.scene, self.outputs.graph.footprint, self.settings, shrink)
+
     def area(self, tiles: Plan) -> tuple[Window, Area | None]:
-        self._area = self._area or select(
-            tiles.grid, self.job.extent, self.job.mask, self.scene.raster.name
-        )
+        """Return the window that the outputs cover, and which of its pixels are wanted."""
+        if self._area is None:
+            extent, mask = self.settings.extent, self.settings.mask
+            self._area = select(tiles.grid, extent, mask, self.scene.raster.name)
         return self._area
 
-    def choose(self, tiles: Plan, feedback: Feedback) -> Choice:
-        job, members = self.job, self.scene.ensemble.members
-        choice = choose(
-            self.products.network, self.scene, tiles, job.device, job.precision, feedback
-        )
+    def choose_backend(self, tiles: Plan, feedback: Feedback) -> ChosenBackend:
+        chosen = choose_backend(self.outputs, self.scene, tiles, self.settings, feedback)
+        members = counted(self.scene.ensemble.members, "member")
         feedback.info(
-            f"Predicting {self.scene.raster.name} with {members} member{'s' * (members > 1)} on "
-            f"{choice}; tiles of {tiles.tile[1]} × {tiles.tile[0]}, overlap {tiles.overlap}."
+            f"Predicting {self.scene.raster.name} with {members} on {chosen}; "
+            f"tiles of {tiles.tile[1]} × {tiles.tile[0]}, overlap {tiles.overlap}."
         )
-        return choice
+        return chosen
 
-    def pieces(self, tiles: Plan, choice: Choice, block: Window, tally: Tally) -> Generator[Piece]:
-        """The layers of any window of the outputs, piece by piece."""
-        runtime = open_runtime(self.products.network, choice, tiles, self.scene.source.count)
-        predictor = BlockPredictor(
-            self.scene, tiles, runtime, self.products, self.area(tiles)[1], tally
-        )
-        for panel in predictor.panels(block):
-            with Pipeline() as pipeline:
-                yield from predictor.predict(panel, pipeline)
+    def runtime(self, tiles: Plan, chosen: ChosenBackend) -> Runtime:
+        """Return the ensemble, ready to run on these tiles."""
+        shape = TileShape(self.scene.source.count, tiles.tile, tiles.overlap, tiles.count)
+        graph, tolerance = self.outputs.graph, self.outputs.tolerance
+        return open_runtime(graph, chosen.backend, chosen.calibration, tolerance, shape)
 
     @contextmanager
-    def files_of(
+    def open_writers(
         self, kind: type[Writer], paths: Mapping[str, Path], grid: Grid, cog: bool
     ) -> Iterator[dict[str, Writer]]:
-        """A writer for each layer, tagged with the scene and the ensemble."""
+        """Open a file for each layer, tagged with the scene and the ensemble."""
         raster, ensemble = self.scene.raster, self.scene.ensemble
         errors = pooled([model.card.errors for model in ensemble.models])
         tags = Tags(
-            None,
-            file_name(raster.path),
-            raster.fingerprint(),
-            str(ensemble.members),
-            cards.encode(errors) if errors else None,
+            scene=file_name(raster.path),
+            scene_id=raster.fingerprint(),
+            members=str(ensemble.members),
+            errors=cards.encode(errors) if errors else None,
         )
         with ExitStack() as stack:
             writers = {}
-            for key, layer in self.products.described.items():
-                own = tags if key == layer.role else replace(tags, members="1")
+            for key, layer in self.outputs.layers.items():
+                is_of_one_member = key != layer.role
+                own = replace(tags, members="1") if is_of_one_member else tags
                 writers[key] = layer.open(kind, paths[key], grid, own, cog)
                 stack.enter_context(writers[key])
             yield writers
@@ -93,27 +107,38 @@ class Task:
     def write(
         self,
         tiles: Plan,
-        choice: Choice,
-        block: Window,
+        chosen: ChosenBackend,
+        window: Window,
         writers: Mapping[str, RasterWriter],
         feedback: Feedback,
     ) -> Tally:
-        """The same, into files that cover just that window."""
+        """Predict a window, and write each layer into a file that covers just that window."""
         tally, done = Tally(), 0
-        with closing(self.pieces(tiles, choice, block, tally)) as pieces:
+        with closing(self._pieces(tiles, chosen, window, tally)) as pieces:
             for piece, layers in pieces:
                 for key, writer in writers.items():
-                    writer.write(relative(piece, block), layers[key])
+                    writer.write(relative(piece, window), layers[key])
                 done += piece.width * piece.height
-                feedback.progress(done / (block.width * block.height))
+                feedback.progress(done / (window.width * window.height))
         return tally
 
-    def block(self, tiles: Plan, choice: Choice, block: Window) -> dict[str, Floats]:
-        """The same, as whole arrays."""
-        size = block.height, block.width
-        described = self.products.described.items()
-        whole = {key: np.empty((len(layer.names), *size), np.float32) for key, layer in described}
-        for piece, layers in self.pieces(tiles, choice, block, Tally()):
+    def arrays(self, tiles: Plan, chosen: ChosenBackend, window: Window) -> dict[str, Floats]:
+        """Predict a window, and return each layer as one array."""
+        whole = {
+            key: np.empty((len(layer.names), window.height, window.width), np.float32)
+            for key, layer in self.outputs.layers.items()
+        }
+        for piece, layers in self._pieces(tiles, chosen, window, Tally()):
             for key, values in layers.items():
-                whole[key][within(piece, block)] = values
+                whole[key][within(piece, window)] = values
         return whole
+
+    def _pieces(
+        self, tiles: Plan, chosen: ChosenBackend, window: Window, tally: Tally
+    ) -> Generator[Piece]:
+        """Predict a window, and yield its layers piece by piece."""
+        runtime, (_, area) = self.runtime(tiles, chosen), self.area(tiles)
+        predictor = WindowPredictor(self.scene, tiles, runtime, self.outputs, area, tally)
+        for panel in predictor.panels(window):
+            with Pipeline() as pipeline:
+                yield from predictor.predict(panel, pipeline)

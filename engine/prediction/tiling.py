@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 from rasterio.windows import Window
 
-from ..arrays import Floats
+from ..support.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,46 +13,43 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
-from ...jobs.predict import PredictionOptions
-from ..feedback import Feedback, Recorder
-from ..rasters.environment import gdal_environment
-from ..rasters.reading import Raster
-from ..rasters.writing import RasterWriter
-from ..runtimes.choice import Choice
+from ..io.rasters.environment import gdal_environment
+from ..io.rasters.reading import Raster
+from ..io.rasters.writing import RasterWriter
+from ..support.feedback import Feedback, Recorder
 from .plan import Plan
-from .products import Request
-from .task import Task
+from .precision import ChosenBackend
+from .task import Order, Task
 
-Share = dict[str, NDArray[Any]]
-"""A block's GeoTIFF of each layer, as bytes; its `log`; and the parts of its tally."""
+FinishedPart = dict[str, NDArray[Any]]
+"""What a worker sends back: a GeoTIFF of each layer as bytes, its `log`, and its tally."""
 
 _one_at_a_time = threading.Lock()
-"""A block uses all of a worker's cores."""
+"""One part uses all of a worker's cores."""
 
-_chosen: dict[str, tuple[Choice, list[str]]] = {}
-"""For the last job, with its log. Machines differ, so each worker finds its own way to compute."""
+_chosen: dict[str, tuple[ChosenBackend, list[str]]] = {}
+"""The last job's backend, with its log. Machines differ, so each worker chooses its own."""
 
 
 def identity_of(task: Task) -> tuple[str, str]:
-    """Of the scene and of the network."""
-    return task.scene.raster.fingerprint(), task.products.network.digest
+    """Return a fingerprint of the task's scene, and one of its ensemble."""
+    return task.scene.raster.fingerprint(), task.outputs.graph.digest
 
 
 @dataclass(frozen=True)
-class Order:
-    """What a worker needs to do its part."""
+class Assignment:
+    """What a worker needs to predict any part of the map."""
 
     source: str
-    job: PredictionOptions
-    request: Request
+    order: Order
     tiles: Plan
     identity: tuple[str, str]
     key: str
-    """It changes with anything that the results depend on."""
+    """A hash of everything that the results depend on."""
 
-    def predict(self, block: Window) -> Share:
+    def predict(self, part: Window) -> FinishedPart:
         with _one_at_a_time, gdal_environment(), Raster(self.source) as raster:
-            task = Task(raster, self.job, self.request)
+            task = Task(raster, self.order)
             if identity_of(task) != self.identity:
                 raise Refusal(
                     f"A worker sees another {raster.name} or other models than this machine; "
@@ -61,13 +58,13 @@ class Order:
             if self.key not in _chosen:
                 _chosen.clear()
                 recorder = Recorder()
-                _chosen[self.key] = task.choose(self.tiles, recorder), recorder.lines
-            choice, log = _chosen[self.key]
+                _chosen[self.key] = task.choose_backend(self.tiles, recorder), recorder.lines
+            chosen, log = _chosen[self.key]
             with tempfile.TemporaryDirectory() as folder:
-                paths = {key: Path(folder, f"{key}.tif") for key in task.products.described}
-                grid = self.tiles.grid.cropped(block)
-                with task.files_of(RasterWriter, paths, grid, cog=False) as writers:
-                    tally = task.write(self.tiles, choice, block, writers, Feedback())
+                paths = {key: Path(folder, f"{key}.tif") for key in task.outputs.layers}
+                grid = self.tiles.grid.cropped(part)
+                with task.open_writers(RasterWriter, paths, grid, cog=False) as writers:
+                    tally = task.write(self.tiles, chosen, part, writers, Feedback())
                 files = {key: np.fromfile(path, np.uint8) for key, path in paths.items()}
         seen = np.concatenate([np.empty((task.scene.source.count, 0), np.float32), *tally.seen], 1)
         counts = {"tiles": list(tally.tiles.elements()), "patched": tally.patched, "log": log}

@@ -7,34 +7,35 @@ from pathlib import Path
 import numpy as np
 
 from ...jobs.errors import Refusal
-from ..feedback import Feedback
-from ..rasters.writing import RasterWriter
-from ..runtimes.choice import release
-from .blocks import Tally
-from .plan import Plan, plan
+from ..backends.opening import close_runtimes
+from ..io.rasters.writing import RasterWriter
+from ..support.feedback import Feedback
+from ..support.names import counted
+from .plan import Plan
 from .ranges import check_units, share_outside
 from .task import Task
+from .windows import Tally
 
 _SMALLEST_RETRY = 64
 
 
 def predict_scene(task: Task, paths: dict[str, Path], feedback: Feedback) -> None:
-    """Write each of the products to its path. Tiles are halved for as long as memory runs out."""
-    scene, job, footprint = task.scene, task.job, task.products.network.footprint
+    """Write each layer to its path. Tiles are halved for as long as memory runs out."""
+    scene = task.scene
     if scene.source is not scene.raster and (size := scene.grid.pixel_size):
         feedback.info(f"{scene.raster.name} is resampled to the model's pixels of {size[0]:.4g} m.")
-    if scene.has_samples and not job.allow_out_of_range:
+    if scene.has_samples and not task.settings.allow_out_of_range:
         check_units(scene, scene.sample_pixels())
-    shrink, tiles = 1, plan(scene, footprint, job)
+    shrink, tiles = 1, task.plan()
     while True:
         try:
             return _write(task, tiles, paths, feedback)
         except MemoryError:
-            release()
+            close_runtimes()
         height, width = failed = tiles.tile
         while tiles.tile == failed and shrink < 1 << 12:
             shrink *= 2
-            tiles = plan(scene, footprint, job, shrink)
+            tiles = task.plan(shrink)
         if tiles.tile == failed or max(tiles.tile) < _SMALLEST_RETRY:
             raise Refusal(
                 f"There is not enough memory to run {scene.ensemble.name} on tiles of {width} × "
@@ -45,28 +46,27 @@ def predict_scene(task: Task, paths: dict[str, Path], feedback: Feedback) -> Non
 
 def _write(task: Task, tiles: Plan, paths: dict[str, Path], feedback: Feedback) -> None:
     window = task.area(tiles)[0]
-    files = paths, tiles.grid.cropped(window), task.job.cog
-    if task.job.scheduler:
-        from ..rasters.splicing import SplicingWriter
-        from .cluster import Shares
+    files = paths, tiles.grid.cropped(window), task.settings.cog
+    if task.settings.scheduler:
+        from ..io.rasters.splicing import SplicingWriter
+        from .cluster import ClusterParts
 
         # Staged files lie one folder below their destination.
-        shares = Shares(task, tiles, paths["mean"].parents[1])
-        with task.files_of(SplicingWriter, *files) as splicers:
-            _report(task, shares.gather(splicers, feedback), feedback)
-        shares.remove()
+        parts = ClusterParts(task, tiles, next(iter(paths.values())).parents[1])
+        with task.open_writers(SplicingWriter, *files) as splicers:
+            _report(task, parts.gather(splicers, feedback), feedback)
+        parts.remove()
     else:
-        choice = task.choose(tiles, feedback)
+        chosen = task.choose_backend(tiles, feedback)
         task.scene.forget_samples()
-        with task.files_of(RasterWriter, *files) as writers:
-            _report(task, task.write(tiles, choice, window, writers, feedback), feedback)
+        with task.open_writers(RasterWriter, *files) as writers:
+            _report(task, task.write(tiles, chosen, window, writers, feedback), feedback)
 
 
 def _report_precisions(tally: Tally, feedback: Feedback) -> None:
     total = tally.tiles.total()
-    tiles = "1 tile" if total == 1 else f"{total} tiles"
     shares = [f"{100 * count / total:.3g}% in {name}" for name, count in tally.tiles.most_common()]
-    feedback.info(f"{tiles} went through the network: {', '.join(shares)}.")
+    feedback.info(f"{counted(total, 'tile')} went through the network: {', '.join(shares)}.")
     if tally.patched:
         feedback.info(
             f"Outliers lay in {len(tally.patched)} of the int8 tiles. The ground around them, "
@@ -86,7 +86,7 @@ def _report(task: Task, tally: Tally, feedback: Feedback) -> None:
     seen = np.concatenate(tally.seen, axis=1)
     if not seen.size:
         return
-    if not scene.has_samples and not task.job.allow_out_of_range:
+    if not scene.has_samples and not task.settings.allow_out_of_range:
         check_units(scene, seen)
     if (share := share_outside(scene, seen)) is not None:
         say = feedback.warning if share > 0.2 else feedback.info

@@ -14,7 +14,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from ..arrays import Floats
+from ..support.arrays import Floats
 from .page import Picture
 
 TEAL, GREY = "#2a788e", "#9aa5b1"

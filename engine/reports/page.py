@@ -21,7 +21,7 @@ def number(value: float | None, percent: bool = False) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -46,7 +46,7 @@ class Picture:
 @dataclass(frozen=True)
 class Section:
     title: str
-    tables: Sequence[Table] = ()
+    tables: Sequence[ReportTable] = ()
     pictures: Sequence[Picture] = ()
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ...models.format.card import Card
+from ..data.description import titles
 from .page import number
 
 
@@ -31,3 +33,12 @@ def verdict(
     share = f"{100 * covered:.0f} % of the labels lie in the 90 % interval"
     share += f" ({100 * fair:.0f} %, allowing for those on its ends)" * (abs(covered - fair) > 0.02)
     return f"{text}. Its error bars {judged}: {share}."
+
+
+def training_verdicts(card: Card) -> list[str]:
+    """Return the verdict on each target of a trained model, from its held-out scores."""
+    scores = card.training.scores if card.training else []
+    return [
+        verdict(f"On held-out ground, a member's map of {title}", own, target.units)
+        for title, target, own in zip(titles(card.targets), card.targets, scores, strict=False)
+    ]

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...jobs.errors import Refusal
-from ...models.card import Range
-from ...models.station_card import Features
-from ..arrays import Floats, Integers
+from ...models.format.card import Range
+from ...models.format.station_card import Features
+from ..support.arrays import Floats, Integers
 from .rows import PLACE_FIELDS, Rows, member_quantiles, moments_of, plain_id
 
 _ONE_BY_ONE = 16

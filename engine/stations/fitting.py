@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...models import heads
-from ...models.station_card import LEAD, STATION
-from ...models.station_networks import Emos, Frame, Method, Network, averaged
+from ...models.format.station_card import LEAD, STATION
+from ...models.networks import heads
+from ...models.networks.stations import CorrectionNetwork, Emos, Frame, Method, averaged
+from ..training.averaging import WeightAverage
 
 _CHECK_EVERY, _PATIENCE, _MOST_STEPS = 50, 400, 4000
 _LEAST_STEPS, _EMOS_STEPS = 300, 400
+_AVERAGE_MEMORY = 0.12
 _UNKNOWN, _MISSING = 0.1, 0.08
 """The shares of rows that train without their station, and of values that train as missing."""
 
@@ -45,7 +47,7 @@ class Fitter:
             return Emos(self.stations if name == "local_emos" else 0)
         head = heads.Quantile() if self.flexible else heads.Normal()
         hidden, runs = (48, 10) if name == "network" else (0, 1)
-        return Network(features, self.stations, head, hidden, runs)
+        return CorrectionNetwork(features, self.stations, head, hidden, runs)
 
     def crps(self, knots: Tensor, y: Tensor, shift: float = 0.5) -> Tensor:
         """For standard knots as (run, knot, row), and observations as (run, row) or (row,)."""
@@ -62,7 +64,8 @@ class Fitter:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             method = self._fresh(name, data.x.shape[1])
-        average = copy.deepcopy(method).requires_grad_(False)
+        weight_average = WeightAverage(method, _AVERAGE_MEMORY)
+        average = weight_average.network
         rate = 0.02 if is_emos else 0.01 if name == "linear" else 0.004
         optimiser = torch.optim.Adam(method.parameters(), rate, fused=True)
         batch = min(
@@ -85,12 +88,7 @@ class Fitter:
             loss = self.crps(knots, drawn.y, shift) + on_bound.mean() + method.penalty(len(data))
             loss.backward()  # type: ignore[no-untyped-call]
             optimiser.step()
-            with torch.no_grad():
-                torch._foreach_lerp_(
-                    list(average.parameters()),
-                    list(method.parameters()),
-                    1 / (1 + 0.12 * (step - 1)),
-                )
+            weight_average.update()
             if held_out and not is_emos and step >= _LEAST_STEPS and step % _CHECK_EVERY == 0:
                 score = float(self.crps(averaged(average, held_out.x), held_out.y))
                 if score < best * 0.9995:

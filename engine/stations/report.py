@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...models.station_card import StationCard
-from ..arrays import Integers
-from ..cards import METHOD_NAMES, describe_stations
+from ...models.format.station_card import StationCard
 from ..reports import charts
+from ..reports.cards import METHOD_NAMES, describe_stations
 from ..reports.page import Picture, Section, number, write_page
+from ..reports.score_tables import score_tables
 from ..reports.verdicts import verdict
-from ..scores.forecasts import Forecasts
-from ..scores.formulas import CRPS_LEVELS, crps_from_quantiles
-from ..scores.tables import score_tables
+from ..statistics.scores.forecasts import Forecasts
+from ..statistics.scores.formulas import CRPS_LEVELS, crps_from_quantiles
+from ..support.arrays import Integers
 from .rows import Rows
 from .scoring import ranks
 

@@ -16,12 +16,12 @@ from rasterio.crs import CRS
 from scipy.special import ndtri
 
 from ...jobs.errors import Refusal
-from ...models.station_card import Columns
-from ..arrays import Floats, Integers
-from ..rasters.grid import transform_points
-from ..tables.dates import dates
-from ..tables.fields import MISSING, field_key
-from ..tables.table import Table, read_table
+from ...models.format.station_card import Columns
+from ..io.rasters.grid import transform_points
+from ..io.tables.dates import dates
+from ..io.tables.fields import MISSING, field_key
+from ..io.tables.table import Table, read_table
+from ..support.arrays import Floats, Integers
 
 PLACE_FIELDS = {
     "longitude": ("longitude", "lon", "long", "lng"),

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...models.card import Scores
-from ..arrays import Floats, Integers
-from ..scores.events import happens
-from ..scores.forecasts import Forecasts
-from ..scores.formulas import CRPS_LEVELS
-from ..scores.scorer import Forecast, Scorer, plain
+from ...models.format.card import Scores
+from ..statistics.scores.events import happens
+from ..statistics.scores.forecasts import Forecasts
+from ..statistics.scores.formulas import CRPS_LEVELS
+from ..statistics.scores.scorer import Forecast, Scorer, plain
+from ..support.arrays import Floats, Integers
 from .rows import Rows
 
 

@@ -12,19 +12,19 @@ import torch
 from torch import Tensor
 
 from ...jobs.errors import Refusal
-from ...jobs.stationtrain import METHODS
-from ...models.card import Target
-from ...models.distributions import Mixture
-from ...models.member import Scaling
-from ...models.station_card import MEAN, SD, STATION
-from ...models.station_networks import Blend, Frame, Method, averaged
-from ..arrays import Floats, Integers
-from ..feedback import Feedback
-from ..scores.forecasts import Forecasts
-from ..tables.dates import Dates
-from ..training.calibration import calibrate
-from ..training.description import scaling
-from ..training.devices import side_by_side
+from ...models.format.card import Target
+from ...models.format.station_card import MEAN, SD, STATION
+from ...models.networks.stations import Blend, Frame, Method, averaged
+from ...models.scaling import Scaling
+from ..data.description import scaling
+from ..io.tables.dates import Dates
+from ..statistics.calibration import spread_factor
+from ..statistics.importance import permutation_importance
+from ..statistics.mixtures import Mixture
+from ..statistics.scores.forecasts import Forecasts
+from ..support.arrays import Floats, Integers, Mask
+from ..support.feedback import Feedback
+from ..training.devices import member_threads
 from .fitting import Data, Fitter
 
 LEAST_ROWS = 50
@@ -32,6 +32,7 @@ _PERIODS, _ENOUGH_DAYS = 5, 180
 _HELD_OUT_ROWS = 20_000
 _LEAST_WIDENING = 1.05
 _BLEND_PARTS = 4
+_FITS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -96,10 +97,12 @@ def _spreads(blend: Blend, standard: Tensor, data: Data) -> Tensor:
 
     def spread(rows: Tensor) -> float:
         knots, part = standard[..., rows], data[rows]
-        return calibrate(
-            [blend.spreads],
-            lambda: _forecasts(blend.frame, blend.calibrated(knots, part.x), part.y),
-        )
+
+        def forecast(factor: float) -> Forecasts:
+            blend.spreads.fill_(factor)
+            return _forecasts(blend.frame, blend.calibrated(knots, part.x), part.y)
+
+        return spread_factor(forecast)
 
     is_known = data.x[:, STATION] > 0
     if not is_known.any():
@@ -134,13 +137,14 @@ def _importance(
     data = held_out[:5000]
     shuffled = data.x[torch.randperm(len(data), generator=torch.Generator().manual_seed(0))]
 
-    def loss(name: str | None) -> float:
-        x = torch.where(torch.tensor([own == name for own in names]), shuffled, data.x)
+    def loss_with(is_replaced: Mask) -> float:
+        x = torch.where(torch.from_numpy(is_replaced), shuffled, data.x)
         return float(fitter.crps(blend.standard(x), data.y))
 
     used = {name for name, column in zip(names, data.x.T, strict=True) if column.std() > 0}
-    base = loss(None)
-    return {name: 100 * (loss(name) / base - 1) for name in sorted(used)}
+    return permutation_importance(
+        {name: np.array(names) == name for name in sorted(used)}, loss_with
+    )
 
 
 def select(
@@ -163,7 +167,7 @@ def select(
         _split(data, periods, period) for period in range(1 if days >= _ENOUGH_DAYS else _PERIODS)
     ]
     training, held_out = splits[0].training, splits[0].held_out
-    with side_by_side(len(METHODS)) as each:
+    with member_threads(_FITS_AT_ONCE) as each:
         fits = dict(
             zip(
                 methods,

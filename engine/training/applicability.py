@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ...models.card import Applicability
-from ..arrays import Floats, Integers
+from ...models.format.card import Applicability
+from ..support.arrays import Floats, Integers
 
 _SAMPLES = 96
 

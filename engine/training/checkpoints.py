@@ -5,20 +5,23 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import torch
 
-from ..cache import cache_folder
+from ...models.networks.member import Member
+from ..support.cache import cache_folder
+from .learner import TrainingRun
 
 
 class Checkpoint:
     """It is a convenience: one that cannot be written or read is done without."""
 
-    def __init__(self, *identity: object) -> None:
-        """`identity` is everything that the state depends on."""
+    def __init__(self, run: TrainingRun, objective: object, members: Sequence[Member]) -> None:
+        """A training goes on from it only with the same data, settings and untrained members."""
+        identity = run.chips.digest.hexdigest(), run.seed, run.device, objective, members
         key = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
         self._file = cache_folder("training") / f"{key}.pt"
         self._due = 0.0

@@ -10,9 +10,9 @@ from typing import TypeVar
 
 import torch
 
-from ..feedback import Feedback
-from ..gpu import on_gpu
-from ..pipeline import cores
+from ..backends.gpu import on_gpu
+from ..support.feedback import Feedback
+from ..support.threads import cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -54,7 +54,7 @@ def choose_device(wanted: str, feedback: Feedback) -> Device:
 
 
 @contextmanager
-def side_by_side(
+def member_threads(
     count: int,
 ) -> Iterator[Callable[[Callable[[Item], Result], Iterable[Item]], list[Result]]]:
     """A `map` that gives each of `count` members threads of its own.

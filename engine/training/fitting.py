@@ -1,7 +1,6 @@
-"""Train all members in step, for as long as their pooled held-out loss improves.
+"""Train all members in step, in rounds, for as long as their pooled held-out loss falls.
 
-One fold alone is too noisy a guide where labels are few. The rate is cut when the loss stalls,
-and training ends when it stalls again.
+The members stop together, because one fold alone is too noisy a guide where labels are few.
 """
 
 from __future__ import annotations
@@ -11,112 +10,151 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...jobs.errors import Refusal
-from ..feedback import Feedback
+from ..support.feedback import Feedback
 from .checkpoints import Checkpoint
-from .devices import side_by_side
+from .devices import member_threads
 from .learner import Learner
+from .stopping import StoppingRule
 
-_GAIN = 0.003
-"""The least that counts as better, as a share of the loss."""
-_PACES = (1, 0.3)
-_PATIENCE = 150
-"""In steps."""
 _LOG_SECONDS = 10
 
 
 @dataclass
 class History:
+    """The losses after each round, averaged over the members."""
+
     steps: list[int] = field(default_factory=list)
-    training: list[float] = field(default_factory=list)
-    validation: list[list[float]] = field(default_factory=list)
-    """Per round, each member's loss."""
-    pooled: list[float] = field(default_factory=list)
-    stalls: int = 0
-    mark: float = math.inf
-    marked_at: int = 0
-    """The last loss that counted as better, and the step from which patience runs."""
+    training_loss: list[float] = field(default_factory=list)
+    held_out_loss: list[float] = field(default_factory=list)
 
     @property
-    def best(self) -> int:
-        return int(np.argmin(self.pooled))
+    def best_step(self) -> int:
+        return self.steps[int(np.argmin(self.held_out_loss))]
 
-    def note(self, steps: int, loss: float, is_log: bool) -> None:
-        self.steps.append(steps)
-        self.pooled.append(loss)
-        if loss < self.mark - _GAIN * (1 if is_log else abs(loss)):
-            self.mark, self.marked_at = loss, max(steps, self.marked_at)
-        elif steps - self.marked_at >= _PATIENCE:
-            self.stalls, self.marked_at = self.stalls + 1, steps
+
+class _Round(NamedTuple):
+    """What one member reports after a round."""
+
+    training_loss: float
+    held_out_sum: float
+    held_out_count: float
+    validation_seconds: float
+
+
+def _round_length(steps: int) -> int:
+    """Return the number of steps until the next validation. Early on, the loss changes fastest."""
+    if steps < 200:
+        return 25
+    return 50 if steps < 2000 else 150
+
+
+def _take_round(learner: Learner[Any], rate_factor: float, deadline: float) -> _Round:
+    training_loss = learner.learn(_round_length(learner.steps), rate_factor, deadline)
+    start = time.monotonic()
+    sums, counts = learner.validate()
+    return _Round(training_loss, float(sums.sum()), float(counts.sum()), time.monotonic() - start)
+
+
+class _Fit:
+    """The state of a fit, which a checkpoint can hold."""
+
+    def __init__(self, learners: Sequence[Learner[Any]], rule: StoppingRule) -> None:
+        self.learners, self.rule = learners, rule
+        self.history = History()
+        self.best_weights: list[dict[str, Any]] = []
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "history": vars(self.history),
+            "rule": vars(self.rule),
+            "best_weights": self.best_weights,
+            "learners": [learner.state() for learner in self.learners],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.history, self.rule = History(**state["history"]), StoppingRule(**state["rule"])
+        self.best_weights = state["best_weights"]
+        for learner, own in zip(self.learners, state["learners"], strict=True):
+            learner.restore(own)
+
+    def note(self, training_loss: float, held_out_loss: float) -> None:
+        """Take a round's losses, and keep the weights if they are the best so far."""
+        step = min(learner.steps for learner in self.learners)
+        if held_out_loss < min(self.history.held_out_loss, default=math.inf):
+            self.best_weights = [copy.deepcopy(own.average.state_dict()) for own in self.learners]
+        self.history.steps.append(step)
+        self.history.training_loss.append(training_loss)
+        self.history.held_out_loss.append(held_out_loss)
+        self.rule.note(step, held_out_loss)
+
+
+class _Reporter:
+    """Tells the user how a fit is going."""
+
+    def __init__(self, deadline: float, feedback: Feedback) -> None:
+        self._start = self._last_line = time.monotonic()
+        self._deadline, self._feedback, self._share_done = deadline, feedback, 0.0
+
+    def report(self, rule: StoppingRule, held_out_loss: float) -> None:
+        now = time.monotonic()
+        by_time = (now - self._start) / max(self._deadline - self._start, 1e-9)
+        # The end is unknown, and it moves away with every gain, so this guess is a cautious one.
+        by_steps = (rule.step / (rule.step + 2 * rule.fewest_steps_left + 1)) ** 2
+        self._share_done = min(1, max(self._share_done, by_time, by_steps))
+        self._feedback.progress(self._share_done)
+        if now - self._last_line > _LOG_SECONDS:
+            self._last_line = now
+            self._feedback.info(
+                f"Step {rule.step}: the loss on held-out labels is {held_out_loss:.4f} "
+                "(lower is better)."
+            )
 
 
 def fit(
-    learners: Sequence[Learner],
-    seed: int,
-    is_log: bool,
+    learners: Sequence[Learner[Any]],
+    rule: StoppingRule,
     deadline: float,
     checkpoint: Checkpoint,
     feedback: Feedback,
-    least_steps: int = 0,
 ) -> History:
-    """Leave each learner's `average` at its best round's weights, pruned. `is_log`: a likelihood."""
-    history, best = History(marked_at=least_steps), []
+    """Train the members, and leave each learner's `average` with its best weights, pruned."""
+    state = _Fit(learners, rule)
     if saved := checkpoint.load():
-        history, best = History(**saved["history"]), saved["best"]
-        for learner, own in zip(learners, saved["learners"], strict=True):
-            learner.restore(own)
-        feedback.info(f"Going on from step {history.steps[-1]} of an interrupted training.")
-    start = logged = time.monotonic()
-    reserve = shown = 0.0
-
-    def advance(learner: Learner) -> tuple[float, float, float]:
-        steps = 25 if learner.steps < 200 else 50 if learner.steps < 2000 else 150
-        training = learner.learn(steps, _PACES[history.stalls], seed, deadline - reserve)
-        began = time.monotonic()
-        total, count = learner.validate()
-        seconds.append(time.monotonic() - began)
-        return training, float(total.sum()), float(count.sum())
-
-    def state() -> dict[str, Any]:
-        return {"history": vars(history), "best": best, "learners": [x.state() for x in learners]}
-
-    with side_by_side(len(learners)) as each:
-        while history.stalls < len(_PACES) and (not best or time.monotonic() < deadline - reserve):
-            seconds: list[float] = []
-            training, totals, counts = np.array(each(advance, learners)).T
-            reserve, loss = max(seconds), float(totals.sum() / counts.sum())
-            if not math.isfinite(loss):
-                if best:
-                    break
-                raise Refusal("Training diverged; check the labels for an undeclared nodata value.")
-            history.note(min(learner.steps for learner in learners), loss, is_log)
-            history.training.append(float(training.mean()))
-            history.validation.append((totals / np.maximum(counts, 1)).tolist())
-            if history.best == len(history.steps) - 1:
-                best = [copy.deepcopy(learner.average.state_dict()) for learner in learners]
-            checkpoint.save(state)
-            now, steps = time.monotonic(), history.steps[-1]
-            left = (len(_PACES) - history.stalls) * _PATIENCE - (steps - history.marked_at)
-            shown = max(
-                shown,
-                (now - start) / max(deadline - start, 1e-9),
-                (steps / (steps + 2 * left + 1)) ** 2,
+        state.restore(saved)
+        feedback.info(f"Going on from step {state.rule.step} of an interrupted training.")
+    reporter, last_step_by = _Reporter(deadline, feedback), deadline
+    with member_threads(len(learners)) as for_each:
+        while not (reason := state.rule.reason_to_stop):
+            if state.best_weights and time.monotonic() >= last_step_by:
+                reason = "the time limit was reached"
+                break
+            take = partial(_take_round, rate_factor=state.rule.rate_factor, deadline=last_step_by)
+            rounds = for_each(take, learners)
+            last_step_by = deadline - max(own.validation_seconds for own in rounds)
+            loss = sum(own.held_out_sum for own in rounds) / sum(
+                own.held_out_count for own in rounds
             )
-            feedback.progress(min(1, shown))
-            if now - logged > _LOG_SECONDS:
-                logged = now
-                feedback.info(f"Step {steps}: held-out loss {loss:.4f}.")
-    reason = "validation stopped improving" if history.stalls == len(_PACES) else "time ran out"
-    feedback.info(
-        f"Stopped at step {history.steps[-1]}, as {reason}; "
-        f"step {history.steps[history.best]} was best, and is kept."
-    )
-    for learner, weights in zip(learners, best, strict=True):
-        learner.average.load_state_dict(weights)
-    with side_by_side(len(learners)) as each:
-        each(Learner.prune, learners)
-    return history
+            if not math.isfinite(loss):
+                if not state.best_weights:
+                    raise Refusal(
+                        "Training diverged; check the labels for an undeclared nodata value."
+                    )
+                reason = "the loss was no longer a finite number"
+                break
+            state.note(float(np.mean([own.training_loss for own in rounds])), loss)
+            checkpoint.save(state.state)
+            reporter.report(state.rule, loss)
+        feedback.info(
+            f"Training stopped at step {state.rule.step}, because {reason}. The members are kept as "
+            f"they were at step {state.history.best_step}, which was their best."
+        )
+        for learner, weights in zip(learners, state.best_weights, strict=True):
+            learner.average.load_state_dict(weights)
+        for_each(Learner.prune, learners)
+    return state.history

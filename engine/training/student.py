@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from msgspec import structs
 from torch import Tensor
 
-from ...models import student
-from ...models.card import Card, Distilled, Scores, Target
-from ...models.member import Member
-from ...models.model import Model
-from ...models.networks import LEAN_OVERLAP
-from ..arrays import Floats
-from ..correlation.function import pooled
-from ..feedback import Feedback
-from . import description
+from ...models.format.card import Card, Distilled, Scores, Target
+from ...models.format.model import Model, ensemble_targets
+from ...models.networks import student
+from ...models.networks.member import RegressionMember
+from ..data import description
+from ..data.chips import Chips
+from ..data.held_out import HeldOut
+from ..statistics.correlation.function import pooled
+from ..support.arrays import Floats
+from ..support.feedback import Feedback
+from .budget import TimeBudget, ValidationEffort
 from .checkpoints import Checkpoint
-from .chips import Chips
-from .devices import Device
 from .ensemble import export_member
 from .fitting import fit
-from .folds import Folds
-from .learner import Learner, recipe_for
+from .learner import Learner, TrainingRun
+from .stopping import StoppingRule
 from .teacher import MEAN, PLANES, SD, SHARE, Teacher
-from .validation import hold_out
+from .validation import Validator
 
 _LEAST_SD = 0.05
 """Of the means' spread. Deviations are measured in the teacher's standard deviation, or in this."""
@@ -40,14 +40,23 @@ _BEYOND = 0.3
 """Knots further beyond a bound than this have no effect, and need not be matched."""
 
 
-class _Pupil(Learner):
+_SAMPLED_LABELS = 20_000
+
+
+@dataclass(frozen=True)
+class Imitation:
+    """The student's `Objective`: its distance from the teacher's moments and knots."""
+
+    targets: Sequence[Target]
+    is_logarithmic: bool = False
+
     def losses(
-        self, member: Member, raw: Tensor, labels: Floats, shift: float
+        self, member: RegressionMember, outputs: Tensor, labels: Floats, shift: float = 0.5
     ) -> tuple[Tensor, Tensor]:
-        planes, found = torch.from_numpy(labels.T.copy()).to(raw.device), []
+        planes, found = torch.from_numpy(labels.T.copy()).to(outputs.device), []
         parts = zip(
             member.heads,
-            raw.chunk(len(member.heads), 1),
+            outputs.chunk(len(member.heads), 1),
             planes.split_with_sizes([PLANES] * len(member.heads)),
             strict=True,
         )
@@ -68,17 +77,16 @@ class _Pupil(Learner):
             total = sum(miss.abs() for miss in misses) + errors.abs().mean(0)
             found.append(total / (sd + sd.mean() + _LEAST_SD))
         losses = torch.stack(found)
-        return losses.sum(1), torch.full((len(found),), losses.shape[1], device=raw.device)
+        return losses.sum(1), torch.full((len(found),), losses.shape[1], device=outputs.device)
 
 
-def _deviation(learner: Learner, chips: Chips, cells: int) -> list[Scores]:
-    """On held-out ground, as shares of the ensemble's standard deviation (RMS)."""
-    held = hold_out([learner], chips, cells)
-    means, variances, _ = learner.describe(held.raw[0])
+def _deviation(member: RegressionMember, held_out: HeldOut) -> list[Scores]:
+    """Return how far the student is off on held-out ground, as shares of the ensemble's sd (RMS)."""
+    means, variances, _ = member.describe_labels(held_out.outputs)
     found: list[Scores] = []
-    for index, wanted in enumerate(np.split(held.labels[0].astype(float), len(means))):
-        raw = held.raw[0].chunk(len(means), 1)[index]
-        share = student.share(raw)[0, 0].numpy()
+    for index, wanted in enumerate(np.split(held_out.labels.T.astype(float), len(means))):
+        raw = member.as_tensor(held_out.outputs).chunk(len(means), 1)[index]
+        share = student.share(raw)[0, 0].cpu().numpy()
         size = math.sqrt(np.square(wanted[SD]).mean()) or float(wanted[MEAN].std()) or 1.0
         misses = {"mean": means[index] - wanted[MEAN]}
         for name, own, other in (
@@ -104,7 +112,7 @@ def _card(
     teacher: Teacher, chips: Chips, targets: Sequence[Target], deviation: list[Scores]
 ) -> Card:
     ensemble, card = teacher.ensemble, teacher.card
-    seen = description.bands(chips.pixels, chips.names, _optional(teacher, chips))
+    seen = description.bands(chips.pixel_sample, chips.band_names, _optional(teacher, chips))
     return structs.replace(
         card,
         bands=[
@@ -113,49 +121,44 @@ def _card(
         ],
         targets=list(targets),
         members=min(2, ensemble.members),
-        distribution="quantile" if ensemble.variances == len(targets) else "normal",
+        distribution="quantile" if teacher.variances == len(targets) else "normal",
         pixel_size=chips.pixel_size,
         tile_size=None,
-        overlap=LEAN_OVERLAP,
+        overlap=student.STUDENT.overlap,
         errors=pooled([model.card.errors for model in ensemble.models])
-        if ensemble.variances
+        if teacher.variances
         else None,
         distilled=Distilled(ensemble.members, deviation),
     )
 
 
 def train_student(
-    teacher: Teacher,
-    chips: Chips,
-    folds: Folds,
-    device: Device,
-    deadline: float,
-    feedback: Feedback,
+    teacher: Teacher, run: TrainingRun, budget: TimeBudget, feedback: Feedback
 ) -> Model:
-    ensemble = teacher.ensemble
+    """Train one small network on the teacher's predictions, which are the labels of the chips."""
+    chips, variances = run.chips, teacher.variances
     targets = [
-        structs.replace(t, has_variance=i < ensemble.variances)
-        for i, t in enumerate(ensemble.targets)
+        structs.replace(target, has_variance=index < variances)
+        for index, target in enumerate(ensemble_targets(teacher.ensemble.models))
     ]
-    labels = chips.at_pool(20_000)[:, chips.bands : -2]
+    predictors = description.scaling(chips.pixel_sample)
+    means = description.scaling(chips.sampled(_SAMPLED_LABELS)[1][:, MEAN::PLANES])
     optional = np.flatnonzero(_optional(teacher, chips)).tolist()
-    scalings = description.scaling(chips.pixels), description.scaling(labels[:, MEAN::PLANES])
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        member = Member(student.network, student.Mimic, scalings[0], optional, scalings[1], targets)
-    recipe = recipe_for("lean", "crps", device)
-    learner = _Pupil(member, 0, chips, folds, recipe, device)
-    checkpoint = Checkpoint(chips.digest.hexdigest(), str(member), targets, recipe, device)
-    closing = 1.5 + min(0.08 * (deadline - time.monotonic()), 60)
-    history = fit([learner], 0, False, deadline - closing, checkpoint, feedback, _LEAST_STEPS)
-    card = _card(
-        teacher,
-        chips,
-        targets,
-        _deviation(learner, chips, int(np.clip(history.steps[-1] / 5, 4, 128))),
+        torch.manual_seed(run.seed)
+        build = student.STUDENT.build
+        member = RegressionMember(build, student.Mimic, predictors, optional, means, targets)
+    objective = Imitation(targets)
+    learner = Learner(member, 0, student.STUDENT, objective, run)
+    checkpoint, rule = (
+        Checkpoint(run, objective, [member]),
+        StoppingRule(waiting_since=_LEAST_STEPS),
     )
-    graph = export_member(
-        student.StandIns(learner.average, ensemble.variances, ensemble.members == 1), chips
-    )
+    history = fit([learner], rule, budget.distilling_deadline(), checkpoint, feedback)
+
+    held_out = Validator([learner], ValidationEffort.after(history.steps[-1], 1).cells).held_out
+    card = _card(teacher, chips, targets, _deviation(learner.average, held_out))
+    stand_ins = student.StandIns(learner.average, variances, teacher.ensemble.members == 1)
+    graph = export_member(stand_ins, member.outputs, chips)
     checkpoint.remove()
     return Model("the distilled model", card, graph)

@@ -9,21 +9,20 @@ import numpy as np
 from rasterio.windows import Window
 from scipy.special import ndtr
 
-from ...jobs.distill import Distill
+from ...jobs import roles
 from ...jobs.errors import Refusal
-from ...jobs.predict import Predict
-from ...models.card import Target
-from ...models.distributions import KNOTS, SCORES, normal_knots
-from ..feedback import Feedback
-from ..labels.pairing import Located
-from ..labels.samples import Samples, SceneLabels, samples_of
+from ...models.format.card import Target
+from ...models.format.knots import KNOTS, SCORES, normal_knots
+from ..data.labels.samples import Samples, SceneLabels, samples_of
+from ..data.pairing import Located
+from ..families.regression.mapping import RegressionRequest, variance_count
+from ..io.rasters.grid import Grid
+from ..io.rasters.reading import Raster
 from ..prediction.ensemble import open_ensemble
-from ..prediction.plan import plan
-from ..prediction.products import Request
 from ..prediction.ranges import check_units
-from ..prediction.task import Task
-from ..rasters.grid import Grid
-from ..rasters.reading import Raster
+from ..prediction.settings import PredictionSettings
+from ..prediction.task import Order, Task
+from ..support.feedback import Feedback
 
 MEAN, SD, SHARE = range(3)
 PLANES = 3 + KNOTS
@@ -31,17 +30,13 @@ PLANES = 3 + KNOTS
 
 
 class Teacher:
-    def __init__(self, job: Distill, scenes: Sequence[Located]) -> None:
+    """The `Truth` of a student: its labels are what an ensemble predicts."""
+
+    def __init__(self, settings: PredictionSettings, scenes: Sequence[Located]) -> None:
         self._scenes = scenes
-        self._job = Predict(
-            input=job.inputs[0],
-            models=job.models,
-            bands=job.bands,
-            device=job.device,
-            mean="unused.tif",
-        )
-        with Raster(job.inputs[0]) as first:
-            self.ensemble = ensemble = open_ensemble(job.models, len(job.bands or first.bands))
+        with Raster(scenes[0].path) as first:
+            ensemble = open_ensemble(settings.models, len(settings.bands or first.bands))
+        self.ensemble, self.variances = ensemble, variance_count(ensemble.models)
         self.card = ensemble.models[0].card
         for model in ensemble.models:
             if [band.name for band in model.card.bands] != [band.name for band in self.card.bands]:
@@ -49,35 +44,40 @@ class Teacher:
                     f"{model.name} takes other bands than {ensemble.models[0].name}; distil them apart."
                 )
         self.name, self.files = ensemble.name, ensemble.files
-        self.targets = [Target()] * (PLANES * len(ensemble.targets))
-        roles = [
-            "mean",
-            *["epistemic"] * (ensemble.members > 1),
-            *["variance", "quantiles"] * bool(ensemble.variances),
-        ]
-        self._request = Request(roles, levels=ndtr(SCORES).tolist(), bounded=False)
+        self.targets = [Target()] * (PLANES * len(self.card.targets))
+        wanted = [roles.MEAN.name]
+        if ensemble.members > 1:
+            wanted.append(roles.EPISTEMIC.name)
+        if self.variances:
+            wanted += [roles.VARIANCE.name, roles.QUANTILES.name]
+        request = RegressionRequest(wanted, levels=ndtr(SCORES).tolist(), is_bounded=False)
+        self._order = Order(settings, request)
 
     @contextmanager
     def on(self, scene: int, grid: Grid) -> Iterator[SceneLabels]:
         with Raster(self._scenes[scene].path) as raster:
-            task = Task(raster, self._job, self._request)
-            if task.products.network.footprint.zoom > 1:
+            task = Task(raster, self._order)
+            if task.outputs.graph.footprint.zoom > 1:
                 raise Refusal(
                     f"{self.name} gives finer pixels than it takes, and cannot be distilled."
                 )
             if task.scene.samples:
                 check_units(task.scene, task.scene.sample_pixels())
-            tiles = plan(task.scene, task.products.network.footprint, self._job)
-            choice = task.choose(tiles, Feedback())
+            tiles = task.plan()
+            chosen = task.choose_backend(tiles, Feedback())
 
             def labels(window: Window) -> Samples | None:
-                layers = task.block(tiles, choice, window)
-                mean, count = layers["mean"], self.ensemble.variances
-                epistemic = layers.get("epistemic", 0 * mean)
-                total = np.concatenate([layers.get("variance", mean[:0]), epistemic[count:]])
+                layers = task.arrays(tiles, chosen, window)
+                mean, count = layers[roles.MEAN.name], self.variances
+                epistemic = layers.get(roles.EPISTEMIC.name, 0 * mean)
+                total = np.concatenate(
+                    [layers.get(roles.VARIANCE.name, mean[:0]), epistemic[count:]]
+                )
                 knots = normal_knots(mean, total).swapaxes(0, 1)
                 if count:
-                    knots[:count] = layers["quantiles"].reshape(count, KNOTS, *mean.shape[1:])
+                    knots[:count] = layers[roles.QUANTILES.name].reshape(
+                        count, KNOTS, *mean.shape[1:]
+                    )
                 moments = np.stack([mean, np.sqrt(total), epistemic / np.maximum(total, 1e-30)], 1)
                 return samples_of(np.concatenate([moments, knots], 1).reshape(-1, *mean.shape[1:]))
 

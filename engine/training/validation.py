@@ -1,97 +1,156 @@
-"""Each label as predicted by a member that never saw it."""
+"""After the fit: predict the held-out labels, and find out which bands matter.
+
+Labels are predicted in cells. A cell is a square of held-out labels in the middle of a larger
+crop, which gives the network its context.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from rasterio.windows import Window
-from torch import Tensor
 
-from ...models.distributions import Mixture
-from ..arrays import Floats, Integers
-from ..rasters.grid import overlap, within
-from ..scores.forecasts import Forecasts
-from .chips import Chips
-from .devices import side_by_side
+from ..data.batches import Batch, Crop
+from ..data.held_out import HeldOut
+from ..io.rasters.grid import overlap, relative, within
+from ..statistics.importance import permutation_importance
+from ..support.arrays import Floats, Mask
+from ..support.names import distinct
+from .devices import member_threads
 from .learner import Learner
 
-CELL, SIDE = 64, 96
-"""A cell of labels is predicted within a larger crop, which gives it context."""
+CELL_SIDE, CROP_SIDE = 64, 96
 
-_LABELS = 60_000
-"""At most this many held-out labels are kept, over all members."""
+_MOST_LABELS = 60_000
+"""The table keeps about this many held-out labels at most, over all members."""
+
+_CELLS_AT_ONCE = 4
+_MOST_BAND_GROUPS = 16
 
 
 @dataclass(frozen=True)
-class Cell:
-    crop: Floats
-    picks: Integers
-    """The held-out labels, as indices into the crop's pixels."""
-    scene: int
-    corner: tuple[int, int]
-    """The crop's row and column in its scene."""
+class _Cells:
+    """One member's cells."""
+
+    crops: list[Crop]
+    batch: Batch
+    is_picked: Mask
+    """Which pixels of the batch hold a label that goes into the table."""
+
+    def first(self, count: int) -> _Cells:
+        return _Cells(self.crops[:count], self.batch[:count], self.is_picked[:count])
 
 
-def cells_of(learner: Learner, chips: Chips, count: int, labels: int) -> list[Cell]:
-    """Up to `count` cells, with an even sample of at most about that many `labels`."""
-    found, margin = [], (SIDE - CELL) // 2
-    for index, top, left in learner.held_out_cells(CELL, count):
-        chip = chips.chips[index]
-        row = max(0, min(top - margin, chip.window.height - SIDE))
-        column = max(0, min(left - margin, chip.window.width - SIDE))
-        crop = chips.crop(index, row, column, SIDE)
-        corner = chip.window.row_off + row, chip.window.col_off + column
-        cell = Window(chip.window.col_off + left, chip.window.row_off + top, CELL, CELL)
-        own = np.zeros((SIDE, SIDE), bool)
-        own[within(overlap(cell, chip.core), Window(*corner[::-1], SIDE, SIDE))] = True
-        own &= (crop[..., -1] == learner.fold) & ~np.isnan(crop[..., chips.bands : -2]).all(axis=2)
-        found.append(Cell(crop, np.flatnonzero(own), chip.scene, corner))
-    share = labels / max(labels, sum(len(cell.picks) for cell in found))
-    generator = np.random.default_rng(learner.index)
-    return [replace(c, picks=c.picks[generator.random(len(c.picks)) < share]) for c in found]
+def _pick_cells(learner: Learner[Any], count: int, most_labels: int) -> _Cells:
+    """Return up to `count` of a member's cells, with an even sample of their labels."""
+    chips, margin = learner.run.chips, (CROP_SIDE - CELL_SIDE) // 2
+    squares = learner.held_out_squares(CELL_SIDE, count)
+    crops = [
+        chips.moved_inside(Crop(own.chip, own.top - margin, own.left - margin), CROP_SIDE)
+        for own in squares
+    ]
+    batch = chips.batch(crops, CROP_SIDE)
+    is_picked = np.zeros(batch.folds.shape, bool)
+    for square, crop, is_in_cell in zip(squares, crops, is_picked, strict=True):
+        chip = chips.chips[crop.chip]
+        cell = Window(square.left, square.top, CELL_SIDE, CELL_SIDE)
+        own = overlap(cell, relative(chip.core, chip.window))
+        is_in_cell[within(own, Window(crop.left, crop.top, CROP_SIDE, CROP_SIDE))] = True
+    is_picked &= (batch.folds == learner.fold) & batch.is_labelled
+    found = int(is_picked.sum())
+    draws = np.random.default_rng(learner.index).random(found)
+    is_picked[is_picked.copy()] = draws < most_labels / max(most_labels, found)
+    return _Cells(crops, batch, is_picked)
 
 
 @torch.no_grad()
-def predict_cells(learner: Learner, cells: Sequence[Cell]) -> Tensor:
-    """The network's outputs at the cells' labels, as (1, output, label)."""
+def _predict(learner: Learner[Any], predictors: Floats, is_picked: Mask) -> Floats:
+    """Return a member's outputs at the picked pixels of some crops, as (label, output)."""
     parts = []
-    for first in range(0, len(cells), 4):
-        batch = cells[first : first + 4]
-        raw = learner.raw(learner.average, np.stack([cell.crop for cell in batch])).float().cpu()
-        picks = np.concatenate([cell.picks + i * SIDE * SIDE for i, cell in enumerate(batch)])
-        parts.append(raw[torch.from_numpy(picks)])
-    return torch.cat(parts).T[None]
+    for first in range(0, len(predictors), _CELLS_AT_ONCE):
+        some = slice(first, first + _CELLS_AT_ONCE)
+        outputs = learner.outputs(predictors[some]).float().cpu().numpy()
+        parts.append(outputs[is_picked[some].ravel()])
+    return np.concatenate(parts)
 
 
-def labels_of(cells: Sequence[Cell], bands: int) -> Floats:
-    """(target, label)."""
-    return np.concatenate([c.crop.reshape(SIDE * SIDE, -1)[c.picks, bands:-2] for c in cells]).T
+class Validator:
+    """Predicts the held-out labels in up to `cells` cells of each member."""
+
+    def __init__(self, learners: Sequence[Learner[Any]], cells: int) -> None:
+        self._learners, self._chips = learners, learners[0].run.chips
+        self._cells = [_pick_cells(own, cells, _MOST_LABELS // len(learners)) for own in learners]
+        with member_threads(len(learners)) as for_each:
+            self.held_out = HeldOut.joined(for_each(self._table_of, learners))
+
+    def _table_of(self, learner: Learner[Any]) -> HeldOut:
+        cells = self._cells[learner.index]
+        batch, is_picked = cells.batch, cells.is_picked
+        chips = [self._chips.chips[crop.chip] for crop in cells.crops]
+        corners = [
+            (chip.window.row_off + crop.top, chip.window.col_off + crop.left)
+            for chip, crop in zip(chips, cells.crops, strict=True)
+        ]
+        cell, rows, columns = np.nonzero(is_picked)
+        return HeldOut(
+            labels=batch.labels[is_picked],
+            outputs=_predict(learner, batch.predictors, is_picked),
+            member=np.full(len(cell), learner.index),
+            fold=batch.folds[is_picked],
+            unit=batch.units[is_picked],
+            scene=np.array([chip.scene for chip in chips])[cell],
+            place=np.array(corners)[cell] + np.c_[rows, columns],
+        )
+
+    def shared(self, count: int) -> HeldOut:
+        """Return the table for each member's first `count` cells, with all members' outputs."""
+        cells = [own.first(count) for own in self._cells]
+        predictors = np.concatenate([own.batch.predictors for own in cells])
+        is_picked = np.concatenate([own.is_picked for own in cells])
+        with member_threads(len(self._learners)) as for_each:
+            outputs = for_each(lambda own: _predict(own, predictors, is_picked), self._learners)
+        rows = np.concatenate([np.nonzero(own.is_picked)[0] < count for own in self._cells])
+        return replace(self.held_out.where(rows), outputs_of_all=np.stack(outputs, axis=1))
+
+    def band_importance(self, count: int) -> dict[str, float]:
+        """Return each band's permutation importance, on each member's first `count` cells.
+
+        A band is replaced by that of another place. Many bands are taken in groups of neighbours.
+        """
+        cells = [own.first(count) for own in self._cells]
+        donors = [self._donors(index, len(own.crops)) for index, own in enumerate(cells)]
+
+        @torch.no_grad()
+        def loss_of(learner: Learner[Any], is_replaced: Mask) -> float:
+            own = cells[learner.index]
+            predictors = np.where(is_replaced, donors[learner.index], own.batch.predictors)
+            outputs = learner.average.as_tensor(_predict(learner, predictors, own.is_picked))
+            labels = own.batch.labels[own.is_picked]
+            return float(learner.objective.losses(learner.average, outputs, labels)[0].sum())
+
+        with member_threads(len(self._learners)) as for_each:
+            return permutation_importance(
+                _band_groups(self._chips.band_names),
+                lambda mask: sum(for_each(partial(loss_of, is_replaced=mask), self._learners)),
+            )
+
+    def _donors(self, seed: int, count: int) -> Floats:
+        """Return the predictors around random labels, upside down so that none matches its cell."""
+        labels = np.random.default_rng(seed).choice(self._chips.label_sample, count)
+        half = CROP_SIDE // 2
+        crops = [Crop(own["chip"], own["row"] - half, own["column"] - half, 2) for own in labels]
+        return self._chips.batch(crops, CROP_SIDE).predictors
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    cells: list[list[Cell]]
-    raw: list[Tensor]
-    labels: list[Floats]
-    """Each per member."""
-
-
-def hold_out(learners: Sequence[Learner], chips: Chips, cells: int) -> HeldOut:
-    """On at most that many cells per member."""
-    own = [cells_of(learner, chips, cells, _LABELS // len(learners)) for learner in learners]
-    with side_by_side(len(learners)) as each:
-        raw = each(lambda learner: predict_cells(learner, own[learner.index]), learners)
-    return HeldOut(own, raw, [labels_of(cells, chips.bands) for cells in own])
-
-
-def forecasts(learners: Sequence[Learner], held: HeldOut, target: int) -> Forecasts:
-    described = [learner.describe(raw) for learner, raw in zip(learners, held.raw, strict=True)]
-    means, variances, knots = (np.concatenate(parts, 1) for parts in zip(*described, strict=True))
-    truth = np.concatenate([own[target] for own in held.labels])
-    known, bounds = ~np.isnan(truth), learners[0].average.targets[target]
-    own = knots.reshape(len(means), -1, len(truth))[target][None, :, known]
-    mixture = Mixture(own, bounds.low, bounds.high)
-    return Forecasts(truth[known], means[target, known], variances[target, known], mixture)
+def _band_groups(band_names: Sequence[str | None]) -> dict[str, Mask]:
+    """Return a mask over the bands for each group, by a title such as "B2" or "B2 to B5"."""
+    names = [name or f"band {number}" for number, name in enumerate(band_names, 1)]
+    bands = np.arange(len(names))
+    groups = np.array_split(bands, min(len(names), _MOST_BAND_GROUPS))
+    titles = [" to ".join(dict.fromkeys([names[own[0]], names[own[-1]]])) for own in groups]
+    return {title: np.isin(bands, own) for title, own in zip(distinct(titles), groups, strict=True)}

@@ -217,7 +217,7 @@ def test_pip_gets_qgiss_proxy():
 )
 def test_torch_comes_in_the_build_for_the_system(platform, cuda, build):
     from terrasigma.algorithms.installer import torch_index
-    from terrasigma.jobs import Setup
+    from terrasigma.jobs.setup import Setup
 
     if cuda and sys.platform == "darwin":
         pytest.skip("CUDA is refused on macOS")

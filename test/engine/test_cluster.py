@@ -27,7 +27,7 @@ def cluster():
 @pytest.fixture
 def job(cluster, monkeypatch):
     """The options, after a run on this machine alone."""
-    monkeypatch.setattr(clusters, "BLOCK_TILES", (2, 2))
+    monkeypatch.setattr(clusters, "PART_TILES", (2, 2))
     values = noise(600, 1100)
     values[:300, :300] = np.nan
     options = {
@@ -61,21 +61,21 @@ class Midway(Log):
             act()
 
 
-def test_a_lost_workers_blocks_are_redone(cluster, job):
+def test_a_lost_workers_parts_are_redone(cluster, job):
     killer = Midway(lambda: os.kill(cluster.workers[0].pid, signal.SIGKILL))
     logged("predict", killer, **job)
     assert killer.act is None
     check()
 
 
-def test_an_interrupted_job_goes_on_from_its_blocks(job):
+def test_an_interrupted_job_goes_on_from_its_parts(job):
     def interrupt():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         logged("predict", Midway(interrupt), **job)
     assert not os.path.exists("mean.tif")
-    assert "of 15 blocks are there from an earlier run" in logged("predict", **job)
+    assert "of 15 parts are there from an earlier run" in logged("predict", **job)
     check()
 
 
@@ -84,7 +84,7 @@ def test_an_interrupted_job_goes_on_from_its_blocks(job):
 )
 @pytest.mark.parametrize("cog", [False, True])
 def test_every_layer_is_that_of_one_machine(job, extent, cog):
-    """Also where the outputs begin inside the scene, and where they are one block."""
+    """Also where the outputs begin inside the scene, and where they are one part."""
 
     def layers(name, **options):
         paths = {role: f"{name}/{role}.tif" for role in (*LAYERS, "quantiles", "epistemic")}

@@ -17,7 +17,7 @@ from like_windows import refusing_open_files
 from made import Log, box, close, identity, logged, noise, raster, read, refused, rows, vector
 
 import terrasigma
-from terrasigma.engine.cache import cache_folder
+from terrasigma.engine.support.cache import cache_folder
 
 
 def sums(value, output, zones=None):
@@ -206,7 +206,7 @@ def test_outputs_are_replaced_all_or_none(second_run, monkeypatch, error):
 
 
 def test_a_locked_geopackage_keeps_the_jobs_other_outputs_as_they_were(project, root, monkeypatch):
-    from terrasigma.engine import geopackages
+    from terrasigma.engine.io import geopackages
 
     monkeypatch.setattr(geopackages, "_WAIT_SECONDS", 0.1)
     Path("scores.json").write_text("old")

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made import deep, graph, logged, noise, quick, raster, read, rmse, smooth
 
-from terrasigma.engine.runtimes import openvino
-from terrasigma.models import networks
-from terrasigma.models.export import export
+from terrasigma.engine.backends import openvino
+from terrasigma.models.networks import unets
+from terrasigma.models.networks.export import export
 
 pytestmark = pytest.mark.skipif(
     "int8" not in openvino.precisions(), reason="this processor does not compute in int8"
@@ -50,13 +50,13 @@ class Small(torch.nn.Module):
     def __init__(self, values):
         super().__init__()
         torch.manual_seed(0)
-        double, pool = networks._double, torch.nn.MaxPool2d(2)
+        double, pool = unets._double, torch.nn.MaxPool2d(2)
         down = [
             double(len(values), 16, 16),
             *(torch.nn.Sequential(pool, double(16, 16, 16)) for _ in "123"),
         ]
-        up = [networks._JoinSkip(double(32, 16, 16), True) for _ in "123"]
-        self.network = networks.UNet(down, up, torch.nn.Conv2d(16, 1, 1))
+        up = [unets._JoinSkip(double(32, 16, 16), True) for _ in "123"]
+        self.network = unets.UNet(down, up, torch.nn.Conv2d(16, 1, 1))
         for layer in self.modules():
             if isinstance(layer, torch.nn.Conv2d):
                 torch.nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
@@ -153,7 +153,7 @@ def test_a_part_of_the_scene_gets_the_same_patches():
 @quick
 @given(st.integers(1, 9), st.sampled_from([1, 3, 5]), st.integers(0, 99), st.floats(0, 3))
 def test_rounded_weights_stay_close_and_their_pairs_cannot_overflow(inputs, side, seed, offset):
-    from terrasigma.models.rounding import round_kernel
+    from terrasigma.models.graphs.rounding import round_kernel
 
     kernel = noise(4, inputs, side, side, seed=seed) + np.float32(offset)
     whole, steps = round_kernel(kernel, in_pairs=True)
@@ -163,7 +163,7 @@ def test_rounded_weights_stay_close_and_their_pairs_cannot_overflow(inputs, side
 
 
 def test_rounding_harms_a_smooth_input_far_less_than_plain_rounding():
-    from terrasigma.models.rounding import round_kernel
+    from terrasigma.models.graphs.rounding import round_kernel
 
     kernel, fed = noise(32, 16, 3, 3), torch.from_numpy(smooth(1, 16, 64, 64))
     whole, steps = round_kernel(kernel, in_pairs=False)

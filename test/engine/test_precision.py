@@ -8,9 +8,10 @@ import psutil
 import pytest
 from made import close, convolution, deep, logged, predict, raster, read, refused, rmse, smooth
 
-from terrasigma.engine import gpu
-from terrasigma.engine.runtimes import choice, cuda, openvino
-from terrasigma.models.sessions import Session
+from terrasigma.engine.backends import cuda, gpu, openvino
+from terrasigma.engine.backends.opening import tiles_at_once
+from terrasigma.engine.prediction import precision
+from terrasigma.models.graphs.sessions import Session
 
 
 def needs(precision):
@@ -88,7 +89,7 @@ def test_without_vnni_no_input_overflows_the_sum_of_two_products(monkeypatch):
     # An older processor, as far as OpenVINO's kernels go. They are chosen once in a process.
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
     script = (
-        "import terrasigma; from terrasigma.engine.runtimes import openvino;"
+        "import terrasigma; from terrasigma.engine.backends import openvino;"
         "openvino.precisions = lambda: ['int8', 'float32'];"
         "terrasigma.predict(input='a.tif', models='m.onnx', mean='b.tif', precision='int8')"
     )
@@ -105,13 +106,13 @@ def test_tiles_at_once_follow_the_cores_and_the_memory(
 ):
     monkeypatch.setenv("TERRASIGMA_THREADS", str(cores))
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=gigabytes << 30))
-    assert choice.tiles_at_once(500 << 20, tiles) == expected
+    assert tiles_at_once(500 << 20, tiles) == expected
 
 
 def test_a_second_run_takes_the_first_ones_verdict(large_job, monkeypatch):
     model, scene = deep("k.onnx", 1, 288, 2, seed=5), kelvin()
     first = deviation(model, scene)
-    monkeypatch.delattr(choice, "_judge")
+    monkeypatch.delattr(precision, "_Judge")
     assert deviation(model, scene) == first
 
 
@@ -129,7 +130,7 @@ def test_a_gpu_that_does_not_work_is_never_passed_over_silently(monkeypatch):
         device="cuda",
         **options,
     )
-    assert "The GPU is passed over, because its CUDA" in logged("predict", **options)
+    assert "The GPU is not used, because its CUDA" in logged("predict", **options)
 
 
 def test_the_gpus_float16_graph_scales_in_float32():

@@ -28,10 +28,11 @@ from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
 import terrasigma
-from terrasigma.engine.prediction import blocks
+from terrasigma.engine.prediction import windows
 from terrasigma.engine.prediction.dissimilarity import dissimilarity
-from terrasigma.jobs.layers import ROLES
-from terrasigma.models.card import Applicability
+from terrasigma.models.format.card import Applicability
+
+ROLES = ("mean", "variance", "sd", "aleatoric", "epistemic")
 
 
 def layers(prefix):
@@ -214,14 +215,14 @@ def test_dissimilarity_is_the_distance_to_the_nearest_sample(bands):
 
 
 def test_a_memory_shortage_is_retried_with_smaller_tiles(monkeypatch):
-    infer, values = blocks.BlockPredictor._infer, noise(600, 600)
+    infer, values = windows.WindowPredictor._infer, noise(600, 600)
 
     def limited(self, batch):
         if batch[0].fed.size > limit:
             raise MemoryError
         return infer(self, batch)
 
-    monkeypatch.setattr(blocks.BlockPredictor, "_infer", limited)
+    monkeypatch.setattr(windows.WindowPredictor, "_infer", limited)
     options, limit = (
         {"input": raster("a.tif", values), "models": identity(), "tile_size": 512},
         200 * 200,

@@ -29,8 +29,8 @@ from rasterio.rpc import RPC
 from rasterio.windows import Window
 
 import terrasigma
-from terrasigma.engine.rasters.environment import CACHE_BYTES, gdal_environment
-from terrasigma.engine.rasters.reading import Raster
+from terrasigma.engine.io.rasters.environment import CACHE_BYTES, gdal_environment
+from terrasigma.engine.io.rasters.reading import Raster
 
 COUNTS = np.arange(1, 121).reshape(10, 12)
 GAP = COUNTS % 7 == 0
@@ -191,8 +191,8 @@ def test_georeferencing_is_kept(place, cog):
 
 
 def test_an_output_that_may_pass_4_gb_is_a_bigtiff(tmp_path):
-    from terrasigma.engine.rasters.grid import Grid
-    from terrasigma.engine.rasters.writing import RasterWriter
+    from terrasigma.engine.io.rasters.grid import Grid
+    from terrasigma.engine.io.rasters.writing import RasterWriter
 
     with RasterWriter(
         tmp_path / "big.tif", Grid(34_000, 34_000, Affine.scale(2), None), ["a"], [""], {}

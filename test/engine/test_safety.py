@@ -148,8 +148,8 @@ int getaddrinfo(const char *n, const char *s, const struct addrinfo *h, struct a
 """
 JOBS = """
 import terrasigma
-from terrasigma.engine.runtimes import choice
-choice.SMALL_JOB = choice.LARGE_JOB = 0
+from terrasigma.engine.prediction import precision
+precision.SMALL_JOB = precision.LARGE_JOB = 0
 terrasigma.train(inputs="a.tif", labels="y.tif", members=1, minutes=0.02, model="m.onnx")
 terrasigma.predict(input="a.tif", models="m.onnx", mean="b.tif", variance="v.tif")
 terrasigma.merge(means=["b.tif"] * 2, variances=["v.tif"] * 2, mean="c.tif")

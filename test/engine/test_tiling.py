@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from made import close, convolution, deep, identity, noise, predict, quick, raster
 from scipy import ndimage
 
-from terrasigma.engine.prediction import blocks
+from terrasigma.engine.prediction import windows
 from terrasigma.engine.prediction.tiling import even_tile, spans
-from terrasigma.models.sessions import Session
+from terrasigma.models.graphs.sessions import Session
 
 BLENDS = st.sampled_from(["feather", "average"])
 
@@ -83,5 +83,5 @@ def test_average_is_monais_sliding_window():
 def test_narrow_panels_give_the_same_values(monkeypatch, tiled):
     scene, model = raster("a.tif", noise(1, 140, 2500), tiled=tiled), deep("deep.onnx")
     whole = predict(scene, model, tile_size=100, overlap=30)
-    monkeypatch.setattr(blocks, "_HELD_VALUES", 40_000)
+    monkeypatch.setattr(windows, "_HELD_VALUES", 40_000)
     close(predict(scene, model, tile_size=100, overlap=30), whole, 1e-6)

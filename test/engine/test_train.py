@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +35,10 @@ from made import (
 from rasterio.warp import transform
 
 import terrasigma
-from terrasigma.engine.gpu import has_gpu
-from terrasigma.models import graphs, networks
-from terrasigma.models.sessions import Session
+from terrasigma.engine.backends.gpu import has_gpu
+from terrasigma.models.graphs import editing
+from terrasigma.models.graphs.sessions import Session
+from terrasigma.models.networks import architectures, unets
 
 SIDE = 128
 
@@ -172,7 +174,7 @@ def test_dates_of_one_place_are_paired_by_name(steps, place):
     labels = [raster(f"target_{d}.tif", 10 * bands[0], **place) for d, bands in dates.items()]
     steps(50)
     log = logged("train", inputs=scenes, labels=labels[::-1], members=1, model="m.onnx")
-    assert "gmi_0101.tif: target_0101.tif\n" in log
+    assert "The labels of gmi_0101.tif come from target_0101.tif.\n" in log
     assert rmse(predict(scenes[0], "m.onnx"), read(labels[0])) < 3
     unnamed = [raster(f"{name}.tif", noise(64, 64), **place) for name in ("x", "y")]
     refused(
@@ -320,20 +322,22 @@ def test_on_the_gpu(ground, steps):
 def test_members_come_out_pruned_and_ready_for_int8(ground, steps, monkeypatch):
     def spoilt(inputs, outputs):
         """With activations as far out as a long training can leave them, and a dead layer."""
-        network = networks.lean(inputs, outputs)
+        network = unets.lean(inputs, outputs)
         network.down[3][0].bias.data -= 100
-        network.up[1].block[0].bias.data[0] += 60
+        network.up[1].level[0].bias.data[0] += 60
         network.up[2].narrow.weight.data[:, 0] = 0
         return network
 
-    monkeypatch.setitem(networks.ARCHITECTURES, "lean", spoilt)
+    monkeypatch.setitem(
+        architectures.ARCHITECTURES, "lean", replace(architectures.LEAN, build=spoilt)
+    )
     steps(150)
     labels = raster("y.tif", ground + 2 * noise(SIDE, SIDE, seed=1))
     terrasigma.train(inputs="a.tif", labels=labels, members=1, model="m.onnx")
     assert rmse(predict("a.tif", "m.onnx"), ground) < 1
     graph = onnx.load("m.onnx")
     names = [node.output[0] for node in graph.graph.node if node.op_type == "Relu"]
-    watched = graphs.extract(graph, graphs.inputs(graph), list(map(graphs.floats, names)))
+    watched = editing.extract(graph, editing.inputs(graph), list(map(editing.floats, names)))
     found = list(Session(watched, "m")({"predictors": read("a.tif")[None]}).values())
     assert found[5].shape[1] == 8
     assert max(values.max() for values in found) < 20

@@ -1,4 +1,3 @@
-import ast
 import inspect
 import json
 import subprocess
@@ -35,7 +34,7 @@ def test_extents_in_any_spelling(raw):
         ({"tile_size": 64, "overlap": 64}, r"OVERLAP \(64\) must be smaller than the tile size"),
         ({"tile_size": 9000}, "TILE_SIZE must be at most 8192"),
         ({"tile_size": 1.5}, "whole number"),
-        ({"models": [""]}, r"MODELS \(Models\) is required"),
+        ({"models": [""]}, "MODELS is required"),
         ({"models": ["a.onnx", None]}, "MODELS must name a file"),
         ({"mean": "b.png"}, "MEAN must end in .tif"),
         ({"exceedance": "p.tif"}, "EXCEEDANCE needs THRESHOLDS"),
@@ -107,34 +106,3 @@ def test_every_choice_is_named_in_its_help():
 def test_importing_the_package_imports_nothing_heavy():
     code = "import sys, terrasigma; terrasigma.predict; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
-
-
-def imports(path, root):
-    """The top-level package of each import, with the project's own as `.jobs` and so on."""
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield node.module.split(".")[0]
-        elif isinstance(node, ast.ImportFrom):
-            package = path.relative_to(root).parts[: -node.level]
-            yield "." + (*package, *(node.module or "").split("."))[0]
-
-
-@pytest.mark.parametrize(
-    ("folder", "allowed"),
-    [("jobs", {".jobs"}), ("algorithms", {".algorithms", ".jobs", "qgis", "osgeo", "processing"})],
-)
-def test_the_plugins_half_imports_only_what_qgis_has(root, folder, allowed):
-    for path in (root / folder).rglob("*.py"):
-        assert set(imports(path, root)) - sys.stdlib_module_names <= allowed, path
-        ast.parse(path.read_text(), feature_version=(3, 9))
-
-
-@pytest.mark.parametrize(
-    ("folder", "barred"),
-    [("engine", {".algorithms"}), ("models", {".algorithms", ".engine", ".jobs"})],
-)
-def test_imports_run_one_way(root, folder, barred):
-    for path in (root / folder).rglob("*.py"):
-        assert not set(imports(path, root)) & (barred | {"qgis", "osgeo", "processing"}), path

@@ -5,11 +5,12 @@ import torch
 from made import close, noise
 from scipy import special, stats
 
-from terrasigma.engine.scores.formulas import crps_normal
-from terrasigma.models import heads, networks
-from terrasigma.models.distributions import KNOTS, SCORES, Mixture, interpolation
+from terrasigma.engine.statistics.mixtures import Mixture
+from terrasigma.engine.statistics.scores.formulas import crps_normal
 from terrasigma.models.errors import ModelError
-from terrasigma.models.export import export
+from terrasigma.models.format.knots import KNOTS, SCORES, interpolation
+from terrasigma.models.networks import architectures, heads
+from terrasigma.models.networks.export import export
 
 LEVELS = (np.arange(20_000) + 0.5) / 20_000
 RAW, LABELS = torch.from_numpy(noise(1, KNOTS, 30)), torch.from_numpy(noise(1, 1, 30, seed=1))
@@ -88,7 +89,9 @@ def test_a_pixels_quantiles_do_not_depend_on_its_neighbours():
 
 def test_the_architectures_have_their_published_sizes():
     def size(name, bands, outputs):
-        return sum(p.numel() for p in networks.ARCHITECTURES[name](bands, outputs).parameters())
+        return sum(
+            p.numel() for p in architectures.ARCHITECTURES[name].build(bands, outputs).parameters()
+        )
 
     assert size("biomass", 14, 2) == 17_250_818
     assert round(size("residual", 13, 3) / 1e6, 1) in (8.1, 8.2, 8.3)

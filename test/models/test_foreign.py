@@ -17,8 +17,8 @@ from scipy import ndimage
 from torch.nn import functional
 
 import terrasigma
-from terrasigma.models import files
-from terrasigma.models.sessions import Session
+from terrasigma.models.format import files
+from terrasigma.models.graphs.sessions import Session
 
 VALUES = noise(2, 75, 101)
 ONE = "(float[N,2,H,W] x) => (float[?,?,?,?] y)"

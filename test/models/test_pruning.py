@@ -1,8 +1,8 @@
 import torch
 from made import close, smooth
 
-from terrasigma.models import networks
-from terrasigma.models.pruning import prune
+from terrasigma.models.networks import unets
+from terrasigma.models.networks.pruning import prune
 
 FED = torch.from_numpy(smooth(2, 3, 48, 48))
 
@@ -10,7 +10,7 @@ FED = torch.from_numpy(smooth(2, 3, 48, 48))
 @torch.no_grad()
 def test_only_channels_that_never_fire_are_removed():
     torch.manual_seed(0)
-    network = networks.lean(3, 2)
+    network = unets.lean(3, 2)
     for layer, _ in network.links:
         layer.bias[::2], layer.bias[1::2] = -1e5, 0.5
     rare = network.down[1][0]  # one more channel fires, and only in the second crop
@@ -25,7 +25,7 @@ def test_only_channels_that_never_fire_are_removed():
 
 @torch.no_grad()
 def test_a_layer_that_is_all_dead_keeps_a_few_channels():
-    network = networks.lean(3, 2)
+    network = unets.lean(3, 2)
     layer = network.down[3][0]
     layer.bias[:] = -100
     expected = network(FED)

@@ -8,11 +8,11 @@ import pytest
 from made import close, deep, predict, raster, refused, rmse, smooth
 
 import terrasigma
+from terrasigma.engine.backends import cuda, openvino
 from terrasigma.engine.prediction.ensemble import open_ensemble
-from terrasigma.engine.runtimes import cuda, openvino
-from terrasigma.models import weights
-from terrasigma.models.loading import load
-from terrasigma.models.sessions import Session
+from terrasigma.models.graphs import weights
+from terrasigma.models.graphs.sessions import Session
+from terrasigma.models.importers.loading import load
 
 VALUES = smooth(1, 1, 70, 90)
 
@@ -67,7 +67,10 @@ def test_they_count_in_the_networks_digest():
     [large] = [tensor for tensor in model.graph.initializer if tensor.name == "b"]
     large.raw_data = (-np.frombuffer(large.raw_data, np.float32)).tobytes()
     onnx.save(model, "b.onnx")
-    first, second = (open_ensemble([p], 1).network([[0]], False) for p in ("a.onnx", "b.onnx"))
+    first, second = (
+        open_ensemble([p], 1).graph([[0]], {"member_means": 1, "member_variances": 1})
+        for p in ("a.onnx", "b.onnx")
+    )
     assert first.digest != second.digest
 
     large.raw_data = large.raw_data[:-8]

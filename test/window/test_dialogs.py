@@ -211,6 +211,22 @@ def test_a_model_without_a_variance_runs_with_the_defaults(models):
     assert "no total variance" in done.log
 
 
+def test_a_message_names_parameters_and_layers_as_the_window_does(models):
+    scene = add_raster(raster("MEAN.tif", [[[1]], [[2]]]), "Two bands")
+    values = {"Predictors": scene, "Models": models["identity"]}
+    log = Dialog("Predict", values).start().wait().log
+    assert "Two bands has 2 bands; identity.onnx needs 1. Say in “Bands” which to use" in log
+    log = Dialog("Predict", {**values, "Mean": Path("MEAN.tif")}).start().wait().log
+    assert "MEAN.tif is an input of this job" in log
+
+
+def test_a_failed_job_does_not_show_an_older_file_as_its_result(models):
+    values = {"Predictors": raster("two.tif", [[[1]], [[2]]]), "Models": models["identity"]}
+    failed = Dialog("Predict", {**values, "Mean": raster("old.tif", [[7]])}).start().wait()
+    assert (failed.succeeded, failed.layers) == (False, {})
+    assert "not correctly generated" not in failed.log
+
+
 def test_a_batch():
     names = "june", "july", "august"
     for name in names:

@@ -1,0 +1,103 @@
+"""Make a backend ready for tiles of one shape. The last one stays open for the next scene."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import msgspec
+import psutil
+
+from ..support.threads import cores
+from .backend import Backend, open_backend
+from .graph import EnsembleGraph
+from .guard import Calibration, Guarded
+from .runtime import Run, Runtime
+from .tolerance import Tolerance
+
+_BYTES_PER_CORE, _MEMORY_SHARE = 512 << 20, 1 / 7
+"""The most memory that the tiles in the network may take: for each core, and of the machine's."""
+
+_LAYERS_IN_MEMORY = 3
+"""A running network holds about this many times its largest layer."""
+
+_GPU_BATCH, _GPU_LAYER_VALUES = 8, 2e8
+"""The most tiles in a batch on a GPU, and the most values in that batch's largest layer."""
+
+
+@dataclass(frozen=True)
+class TileShape:
+    """The tiles that a network is going to run on."""
+
+    bands: int
+    size: tuple[int, int]
+    overlap: int
+    count: int
+
+
+def tiles_at_once(tile_bytes: float, tiles: int) -> int:
+    """Return how many tiles run at the same time on the CPU.
+
+    One for each core is fastest. Where memory does not allow that, the cores share tiles evenly.
+    """
+    allowed = min(_BYTES_PER_CORE * cores(), _MEMORY_SHARE * psutil.virtual_memory().total)
+    most = max(1, min(int(allowed / tile_bytes), tiles, cores()))
+    return max(count for count in range(1, most + 1) if cores() % count == 0)
+
+
+def open_runtime(
+    ensemble: EnsembleGraph,
+    backend: Backend,
+    calibration: Calibration | None,
+    tolerance: Tolerance,
+    tiles: TileShape,
+) -> Runtime:
+    """Return the ensemble ready to run. Only int8 has a `calibration`, and needs the `tolerance`."""
+    footprint = ensemble.footprint
+    batch, largest_layer = footprint.batch or 1, footprint.peak * math.prod(tiles.size)
+    if backend.library == "CUDA":
+        workers = 2  # One copies while the other computes.
+        affordable = min(tiles.count, _GPU_BATCH, int(_GPU_LAYER_VALUES / largest_layer))
+        batch = footprint.batch or max(1, affordable)
+    else:
+        value_bytes = 4 if backend.precision == "float32" else 2
+        workers = tiles_at_once(
+            _LAYERS_IN_MEMORY * value_bytes * largest_layer * batch, tiles.count
+        )
+    shape = (batch, tiles.bands, *tiles.size) if backend.library == "OpenVINO" else ()
+    if calibration is None:
+        run = _open_float(ensemble, backend, shape, workers)
+    else:
+        encoded = msgspec.msgpack.encode(calibration)
+        run = _open_int8(ensemble, backend, encoded, tolerance, shape, tiles.overlap, workers)
+    return Runtime(run, backend.precision, workers, cores(), batch)
+
+
+@lru_cache(maxsize=1)
+def _open_float(
+    ensemble: EnsembleGraph, backend: Backend, shape: Sequence[int], workers: int
+) -> Run:
+    return open_backend(ensemble, backend, {}, shape, workers)
+
+
+@lru_cache(maxsize=1)
+def _open_int8(
+    ensemble: EnsembleGraph,
+    backend: Backend,
+    encoded_calibration: bytes,
+    tolerance: Tolerance,
+    shape: Sequence[int],
+    overlap: int,
+    workers: int,
+) -> Run:
+    """The calibration comes encoded, because the cache needs arguments that can be hashed."""
+    calibration = msgspec.msgpack.decode(encoded_calibration, type=Calibration)
+    return Guarded(ensemble, backend, calibration, tolerance, shape, overlap, workers)
+
+
+def close_runtimes() -> None:
+    """Give back the memory of the runtimes that have stayed open."""
+    _open_float.cache_clear()
+    _open_int8.cache_clear()

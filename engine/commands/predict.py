@@ -1,0 +1,44 @@
+"""The `predict` job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...jobs.job import Results
+from ...jobs.predict import Predict, PredictionOptions
+from ...jobs.roles import APPLICABILITY
+from ..families.regression.mapping import RegressionRequest
+from ..io.outputs import Outputs
+from ..io.rasters.reading import Raster
+from ..prediction.settings import PredictionSettings
+from ..prediction.task import Order, Task
+from ..prediction.writer import predict_scene
+from ..support.feedback import Feedback
+from ..support.names import safe_stem
+from .settings import settings_of
+
+
+def order_of(job: PredictionOptions, roles: Sequence[str], of_each_member: bool = False) -> Order:
+    """Return the order for the layers with these roles."""
+    own = [role for role in roles if role != APPLICABILITY.name]
+    request = RegressionRequest(own, of_each_member, job.quantile_levels, job.thresholds)
+    return Order(settings_of(job, PredictionSettings), request, APPLICABILITY.name in roles)
+
+
+def run(job: Predict, feedback: Feedback) -> Results:
+    paths = job.layers()
+    results: Results = {role.upper(): path for role, path in paths.items()}
+    with Raster(job.input) as raster:
+        task = Task(raster, order_of(job, list(paths), bool(job.member_folder)))
+        if job.member_folder:
+            results.update(MEMBER_FOLDER=job.member_folder, MEMBER_MEANS=[], MEMBER_VARIANCES=[])
+            # They are named after the mean layer, so that runs which share the folder do not collide.
+            for key, layer in task.outputs.layers.items():
+                if key not in paths:
+                    paths[key] = str(Path(job.member_folder, f"{safe_stem(job.mean)}_{key}.tif"))
+                    results[f"MEMBER_{layer.role.upper()}S"].append(paths[key])
+        with Outputs(task.files, feedback) as outputs:
+            staged = {key: outputs.stage(path) for key, path in paths.items()}
+            predict_scene(task, staged, feedback)
+    return results

@@ -1,0 +1,52 @@
+"""The engine's half of `setup`: show that it works, and print its versions and devices."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import platform
+import sys
+from collections.abc import Callable
+
+from ...jobs.job import Results
+from ...jobs.setup import Setup
+from ..backends.gpu import has_gpu
+from ..support.feedback import Feedback
+from ..support.threads import cores
+
+_PACKAGES = (
+    "numpy",
+    "scipy",
+    "rasterio",
+    "pyogrio",
+    "shapely",
+    "matplotlib",
+    "onnx",
+    "onnxruntime",
+)
+
+
+def run(job: Setup, feedback: Feedback) -> Results:
+    from ..backends import cuda, openvino
+
+    lines = [f"Python {platform.python_version()}: {sys.executable}"]
+    optional = [
+        name for name in ("openvino", "torch", "distributed") if importlib.util.find_spec(name)
+    ]
+    lines += [f"{n} {importlib.import_module(n).__version__}" for n in (*_PACKAGES, *optional)]
+    lines.append(f"CPU: {cores()} cores; {', '.join(openvino.precisions() or ['float32'])}")
+    obstacles: dict[str, Callable[[], str | None]] = {"Prediction": cuda.obstacle}
+    if "torch" in optional:
+        from ..training import devices
+
+        obstacles["Training"] = devices.obstacle
+    for work, obstacle in obstacles.items():
+        reason = obstacle() if has_gpu() else "no NVIDIA GPU was found"
+        lines.append(f"{work} runs on the {f'CPU, because {reason}' if reason else 'GPU'}.")
+        if reason and job.cuda:
+            feedback.warning(lines[-1])
+    if "torch" not in optional:
+        lines.append("Training is not installed.")
+    for line in lines:
+        feedback.info(line)
+    return {"PYTHON": sys.executable, "TEXT": "\n".join(lines)}

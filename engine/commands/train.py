@@ -1,0 +1,107 @@
+"""The `train` job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from ...jobs.errors import Refusal
+from ...jobs.job import Results
+from ...jobs.train import Train
+from ...models.format.model import as_ensemble, to_file
+from ..data.chips import Chips, SceneReading
+from ..data.folds import assign
+from ..data.labels.settings import LabelSettings
+from ..data.labels.truth import open_truth
+from ..data.pairing import Located
+from ..io.outputs import Outputs
+from ..io.rasters.reading import Raster
+from ..reports.cards import distributions
+from ..reports.verdicts import training_verdicts
+from ..support.feedback import Feedback, Stage
+from ..support.names import counted, safe_stem
+from ..training.budget import TimeBudget
+from .settings import settings_of
+
+_READING_DONE, _TRAINING_DONE = 0.05, 0.95
+"""Where the progress bar stands after these steps."""
+
+
+def _scene_reading(job: Train, scenes: Sequence[Located]) -> SceneReading:
+    """The first scene sets the bands. Without RESOLUTION, it sets the pixel size too."""
+    with Raster(scenes[0].path) as first:
+        first.select(job.bands or first.bands)
+        names = first.names
+    sizes = [scene.grid.pixel_size for scene in scenes]
+    if not job.resolution:
+        return SceneReading(names, job.bands, first.name, next(filter(None, sizes), None))
+    if not all(sizes):
+        raise Refusal(
+            f"{scenes[sizes.index(None)].name} has no CRS, and so no pixel size to change; "
+            "assign it a CRS, or leave RESOLUTION empty."
+        )
+    size = job.resolution, job.resolution
+    return SceneReading(names, job.bands, first.name, size, tolerance=1e-3)
+
+
+def _member_files(job: Train) -> list[str]:
+    if not job.member_folder:
+        return []
+    names = [f"{safe_stem(job.model)}_member{n}.onnx" for n in range(1, job.members + 1)]
+    return [str(Path(job.member_folder, name)) for name in names]
+
+
+def run(job: Train, feedback: Feedback) -> Results:
+    budget = TimeBudget.starting_now(job.minutes)
+    scenes = [Located.of(path) for path in job.inputs]
+    truth = open_truth(settings_of(job, LabelSettings), scenes, feedback)
+    reads = [*truth.files, *(file for scene in scenes for file in scene.files)]
+    with Outputs(reads, feedback) as outputs:
+        model_path = outputs.stage(job.model)
+        report_path = outputs.stage(job.report) if job.report else None
+        member_paths = [outputs.stage(path) for path in _member_files(job)]
+
+        # PyTorch takes seconds to import, so the quick refusals come first.
+        from ...models.networks.architectures import ARCHITECTURES
+        from ..families.regression.learning import RegressionLearning
+        from ..training.devices import choose_device
+        from ..training.ensemble import train_ensemble
+        from ..training.learner import TrainingRun
+
+        device = choose_device(job.device, feedback)
+        scratch = outputs.scratch(job.model)
+        with closing(Chips(_scene_reading(job, scenes), scenes, truth, scratch)) as chips:
+            chips.read(budget.reading_deadline, Stage(feedback, 0, _READING_DONE))
+            folds = assign(chips, job.members, job.seed, truth.name)
+            feedback.info(
+                f"There are {chips.label_count:,} labelled pixels. They are split into {folds.count} "
+                f"groups, in blocks of {folds.block_size} × {folds.block_size} pixels. Each member "
+                "holds out one group, to be tested on, and learns from the others."
+            )
+            feedback.info(f"Training {counted(job.members, 'member')} on {device}.")
+            training = TrainingRun(chips, folds, device, job.seed)
+            trained = train_ensemble(
+                RegressionLearning(chips, truth.targets, job.units, job.distribution, job.loss),
+                [ARCHITECTURES[job.architecture]] * job.members,
+                training,
+                budget,
+                for_report=bool(job.report),
+                feedback=Stage(feedback, _READING_DONE, _TRAINING_DONE),
+            )
+            for line in [*distributions(trained.card), *training_verdicts(trained.card)]:
+                feedback.info(line)
+            if report_path:
+                from ..training.report import write_report
+
+                write_report(report_path, Path(job.model).name, trained, training)
+        model_path.write_bytes(to_file(as_ensemble(trained.members)).SerializeToString())
+        for path, member in zip(member_paths, trained.members, strict=False):
+            path.write_bytes(to_file(member).SerializeToString())
+    trained.checkpoint.remove()
+    results: Results = {"MODEL": job.model}
+    if job.member_folder:
+        results |= {"MEMBER_FOLDER": job.member_folder, "MEMBER_MODELS": _member_files(job)}
+    if job.report:
+        results["REPORT"] = job.report
+    return results

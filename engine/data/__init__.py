@@ -1,0 +1,1 @@
+"""What a model learns from: bands, labels, their pairing with scenes, chips and folds."""

@@ -1,0 +1,277 @@
+"""The training data as chips. A chip is a labelled part of a scene, with some context around it.
+
+The chips are decoded once into scratch files, which are then mapped into memory. So the data may
+be larger than memory, and cutting a crop costs no decoding.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+from rasterio.windows import Window
+
+from ...jobs.errors import Refusal
+from ..io.rasters.grid import Grid, grown, overlap, relative, split, within
+from ..io.rasters.reading import BandSource, Raster
+from ..io.rasters.resampling import TOLERANCE, at_pixel_size
+from ..support.arrays import Floats, Integers, Mask
+from ..support.feedback import Feedback
+from ..support.reservoir import Reservoir
+from .bands import match_bands
+from .batches import NO_FOLD, Batch, Crop
+from .labels.samples import Samples
+from .labels.truth import Truth
+from .pairing import Located
+
+CONTEXT = 32
+"""How many pixels around its labels a chip holds."""
+
+_SAMPLED_LABELS, _SAMPLED_PIXELS = 300_000, 100_000
+_FEWEST_LABELS_IN_TIME = 10_000
+"""Reading goes on past its deadline until it has found this many labels."""
+
+_EQUAL_AREA = CRS.from_epsg(6933)
+
+LABEL_PLACE = np.dtype([("chip", "i4"), ("row", "i4"), ("column", "i4"), ("x", "f8"), ("y", "f8")])
+"""A label's pixel in its chip, and its unit's place in the coordinates that all scenes share."""
+
+
+@dataclass(frozen=True)
+class Chip:
+    scene: int
+    window: Window
+    core: Window
+    """The part of the scene whose labels belong to this chip. Its neighbours own the others."""
+    ground: Affine
+    """Turns the chip's pixel coordinates into coordinates that all scenes share."""
+    first_pixel: int
+    """Where the chip begins in the scratch files."""
+
+
+@dataclass(frozen=True)
+class SceneReading:
+    """Which bands of the scenes are read, and at which pixel size."""
+
+    band_names: Sequence[str | None]
+    band_numbers: Sequence[int] | None
+    """The bands that the user has chosen. Without them, bands are matched by name or by order."""
+    owner: str
+    """The scene or the model that the band names come from, for messages."""
+    pixel_size: tuple[float, float] | None
+    tolerance: float = TOLERANCE
+    """A scene is resampled if its pixel size differs by more than this share."""
+    enough_labels: float = math.inf
+    """Reading stops at about this many labelled pixels."""
+
+
+class Chips:
+    """All the chips of a training. Call `read`, and then `folds.assign`."""
+
+    def __init__(
+        self, reading: SceneReading, scenes: Sequence[Located], truth: Truth, folder: Path
+    ) -> None:
+        self._reading, self._scenes, self._truth, self._folder = reading, scenes, truth, folder
+        self.band_names, self.pixel_size = reading.band_names, reading.pixel_size
+        self.chips: list[Chip] = []
+        self.grids: dict[int, Grid] = {}
+        self.label_count = 0
+        self.optional = np.zeros(len(self.band_names), bool)
+        """Which bands are missing at some labelled pixel."""
+        self.lowest, self.highest = np.full((2, len(truth.targets)), [[np.inf], [-np.inf]])
+        """The extremes of each target's labels."""
+        self.digest = hashlib.sha256()
+        self._pixel_count = 0
+        self._parts: dict[str, NDArray[Any]] = {}
+        self._sampled_labels = Reservoir(_SAMPLED_LABELS)
+        self._sampled_pixels = Reservoir(_SAMPLED_PIXELS)
+
+    def read(self, deadline: float, feedback: Feedback) -> None:
+        """Read the scenes in random order. At the deadline, stop with an even share of them."""
+        for share, parts in self._read_scenes():
+            for name, values in parts.items():
+                with (self._folder / name).open("ab") as file:
+                    file.write(values.data)
+                self.digest.update(values.data)
+            feedback.progress(share)
+            if self.label_count > _FEWEST_LABELS_IN_TIME and time.monotonic() > deadline:
+                feedback.warning(f"MINUTES left time to read only {share:.0%} of the data.")
+                break
+        self._truth.summarise(feedback)
+        if not self.label_count:
+            raise Refusal(
+                f"{self._truth.name} labels no pixel that has predictors; check that it overlaps "
+                "the scenes, and that its values are not all nodata."
+            )
+        for name in ("predictors", "labels", "places"):
+            values = np.memmap(self._folder / name, np.float32, "r")
+            self._parts[name] = values.view(np.ndarray).reshape(self._pixel_count, -1)
+        for name, kind in (("folds", np.int8), ("units", np.int64)):
+            numbers = np.memmap(self._folder / name, kind, "w+", shape=self._pixel_count)
+            self._parts[name] = numbers.view(np.ndarray)
+        self.label_sample = self._sampled_labels.rows()
+        """An even sample of the labels in random order, as an array of `LABEL_PLACE`."""
+        self.pixel_sample = self._sampled_pixels.rows()
+        """An even sample of the chips' predictors, as (pixel, band)."""
+
+    def close(self) -> None:
+        """Let go of the scratch files. Windows cannot remove a file that is still mapped."""
+        self._parts.clear()
+
+    def unit_places(self, chip: int) -> tuple[Floats, Floats]:
+        """Return the x and y of each label's unit in a chip, in the coordinates of all scenes."""
+        columns, rows = np.moveaxis(self._part("places", chip).astype(float), -1, 0)
+        x, y = self.chips[chip].ground @ (columns, rows)
+        return x, y
+
+    def set_folds(self, chip: int, folds: Integers, units: Integers) -> None:
+        """Store the fold and the unit of each label in a chip."""
+        self._part("folds", chip)[:], self._part("units", chip)[:] = folds, units
+
+    def moved_inside(self, crop: Crop, side: int) -> Crop:
+        """Return the crop, moved so that as much of it as possible lies in its chip."""
+        window = self.chips[crop.chip].window
+        top = max(0, min(crop.top, window.height - side))
+        return replace(crop, top=top, left=max(0, min(crop.left, window.width - side)))
+
+    def batch(self, crops: Sequence[Crop], side: int) -> Batch:
+        """Cut these crops, each moved inside its chip. A chip that is too small is padded."""
+        crops, parts = [self.moved_inside(crop, side) for crop in crops], {}
+        for name in (part.name for part in fields(Batch)):
+            stored = self._parts[name]
+            parts[name] = np.empty((len(crops), side, side, *stored.shape[1:]), stored.dtype)
+            for crop, result in zip(crops, parts[name], strict=True):
+                values = self._part(name, crop.chip)[crop.top :, crop.left :][:side, :side]
+                # Writing through the inverse turn and flip gives the turned crop in one copy.
+                upright = np.rot90(result, -crop.quarter_turns)[:: -1 if crop.is_flipped else 1]
+                if values.shape[:2] != (side, side):
+                    result[:] = np.nan if stored.dtype.kind == "f" else NO_FOLD
+                upright[: values.shape[0], : values.shape[1]] = values
+        return Batch(**parts)
+
+    def sampled(self, count: int) -> tuple[Floats, Floats]:
+        """Return the predictors and the labels at the first `count` labels of the sample."""
+        sample = self.label_sample[:count]
+        firsts = np.array([chip.first_pixel for chip in self.chips])[sample["chip"]]
+        widths = np.array([chip.window.width for chip in self.chips])[sample["chip"]]
+        pixels = firsts + sample["row"] * widths + sample["column"]
+        return self._parts["predictors"][pixels], self._parts["labels"][pixels]
+
+    def _part(self, name: str, index: int) -> NDArray[Any]:
+        """Return one part of a chip, with (row, column) as its first axes."""
+        chip, stored = self.chips[index], self._parts[name]
+        height, width = chip.window.height, chip.window.width
+        values = stored[chip.first_pixel : chip.first_pixel + height * width]
+        return values.reshape(height, width, *stored.shape[1:])
+
+    def _read_scenes(self) -> Iterator[tuple[float, dict[str, Floats]]]:
+        """Yield the share of the work that is done, and the parts of a new chip or nothing."""
+        generator = np.random.default_rng(0)
+        for done, scene in enumerate(generator.permutation(len(self._scenes)).tolist()):
+            for share, parts in self._read_scene(scene, generator):
+                yield (done + share) / len(self._scenes), parts
+
+    def _read_scene(
+        self, scene: int, generator: np.random.Generator
+    ) -> Iterator[tuple[float, dict[str, Floats]]]:
+        reading = self._reading
+        enough = self.label_count + reading.enough_labels / len(self._scenes)
+        with Raster(self._scenes[scene].path) as raster:
+            names, numbers = reading.band_names, reading.band_numbers
+            raster.select(match_bands(raster, names, numbers, reading.owner))
+            source = at_pixel_size(raster, raster.name, self.pixel_size, reading.tolerance)
+            self.grids[scene] = grid = source.grid
+            cores = self._shuffled_cores(grid, generator)
+            with self._truth.on(scene, grid) as labels:
+                for done, core in enumerate(cores, 1):
+                    window = overlap(grown(core, CONTEXT), grid.window)
+                    samples = labels(window)
+                    parts = self._cut(scene, source, core, window, samples) if samples else {}
+                    yield done / len(cores), parts
+                    if self.label_count > enough:
+                        return
+
+    def _shuffled_cores(self, grid: Grid, generator: np.random.Generator) -> list[Window]:
+        """Split a scene into squares, in an order that covers it evenly if reading stops early.
+
+        Whole rows of squares stay together, because that suits files in strips.
+        """
+        side = 448 if len(self.band_names) <= 32 else 192
+        cores = list(split(grid.window, side, side))
+        rows = generator.permutation(-(-grid.height // side))
+        cores.sort(key=lambda core: rows[core.row_off // side])
+        if self._reading.enough_labels < math.inf:  # Only a few squares will be taken.
+            return [cores[index] for index in generator.permutation(len(cores))]
+        return cores
+
+    def _cut(
+        self, scene: int, source: BandSource, core: Window, window: Window, samples: Samples
+    ) -> dict[str, Floats]:
+        """Make a chip around the labels in `core`, and return its parts as (row, column, …).
+
+        `window` is the core with its context. Without a usable label, nothing is returned.
+        """
+        labels = samples.as_array(window.height, window.width)
+        places = np.zeros((2, window.height, window.width), np.float32)
+        places[:, samples.rows, samples.columns] = samples.places
+        rows, columns = np.nonzero(~np.isnan(labels[within(core, window)]).all(axis=0))
+        if not len(rows):
+            return {}
+        left, top = core.col_off + int(columns.min()), core.row_off + int(rows.min())
+        labelled = Window(left, top, int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1)
+        kept: Window = overlap(grown(labelled, CONTEXT), window)
+        predictors, labels = source.read(kept), labels[within(kept, window)]
+        places, corner = places[within(kept, window)], relative(kept, window)
+        places -= np.reshape([corner.col_off, corner.row_off], (2, 1, 1))
+        labels[:, np.isnan(predictors).all(axis=0)] = np.nan
+        is_own = np.zeros(labels.shape[1:], bool)
+        is_own[within(labelled, kept)] = True
+        is_own &= ~np.isnan(labels).all(axis=0)
+        if not is_own.any():
+            return {}
+        chip = Chip(scene, kept, labelled, self._ground(source.grid, kept), self._pixel_count)
+        planes = {"predictors": predictors, "labels": labels, "places": places}
+        parts = {
+            name: np.ascontiguousarray(np.moveaxis(own, 0, -1)) for name, own in planes.items()
+        }
+        self._add(chip, is_own, **parts)
+        return parts
+
+    def _add(
+        self, chip: Chip, is_own: Mask, predictors: Floats, labels: Floats, places: Floats
+    ) -> None:
+        """Count a new chip, and add its own labels and its pixels to the samples."""
+        missing = np.isnan(predictors)
+        self.optional |= missing[is_own].any(axis=0)
+        self.lowest = np.fmin(self.lowest, np.fmin.reduce(labels[is_own]))
+        self.highest = np.fmax(self.highest, np.fmax.reduce(labels[is_own]))
+        found = np.empty(is_own.sum(), LABEL_PLACE)
+        found["chip"] = len(self.chips)
+        found["row"], found["column"] = np.nonzero(is_own)
+        found["x"], found["y"] = chip.ground @ tuple(places[is_own].T.astype(float))
+        self._sampled_labels.add(found)
+        self._sampled_pixels.add(predictors[~missing.all(axis=-1)])
+        self.chips.append(chip)
+        self.label_count += len(found)
+        self._pixel_count += is_own.size
+
+    def _ground(self, grid: Grid, window: Window) -> Affine:
+        """Return a chip's transform to the scenes' CRS, or to an equal-area one if they differ."""
+        if not grid.crs or all(scene.grid.crs in (grid.crs, None) for scene in self._scenes):
+            return grid.transform @ Affine.translation(window.col_off, window.row_off)
+        world = Grid(1, 1, Affine.identity(), _EQUAL_AREA)
+        columns, rows = (
+            window.col_off + np.array([0.0, 1, 0]),
+            window.row_off + np.array([0.0, 0, 1]),
+        )
+        x, y = grid.pixels_in(world, columns, rows)
+        return Affine(x[1] - x[0], x[2] - x[0], x[0], y[1] - y[0], y[2] - y[0], y[0])

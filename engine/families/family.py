@@ -1,0 +1,104 @@
+"""What a family must provide. A family is a kind of result, such as regression.
+
+Reading, folds, the training loop, tiling, precision and clusters are the same for all families.
+A family adds two files. Its `mapping.py` turns a network's outputs into layers, and must not import
+PyTorch. Its `learning.py` gives members their heads, their loss and their calibration.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from ...models.format.card import Card, Scores, Target
+from ...models.format.model import Model
+from ..backends.tolerance import Tolerance
+from ..data.held_out import HeldOut
+from ..io.tags import Layer
+from ..support.arrays import Floats
+from ..support.feedback import Feedback
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ...models.networks.architectures import Architecture
+    from ...models.networks.member import Member
+
+AnyMember = TypeVar("AnyMember", bound="Member")
+Member_contra = TypeVar("Member_contra", bound="Member", contravariant=True)
+Validation_co = TypeVar("Validation_co", covariant=True)
+
+
+class LayerMaker(Protocol):
+    """Turns the outputs of one ensemble's members into the layers that a job has asked for."""
+
+    @property
+    def outputs(self) -> dict[str, int]:
+        """The tensors that it needs from the members, with the number of channels in each."""
+
+    @property
+    def layers(self) -> dict[str, Layer]:
+        """What each layer holds, by the key that `merge` gives it."""
+
+    @property
+    def tolerance(self) -> Tolerance:
+        """How far a faster precision may move the results."""
+
+    def check(self, outputs: Mapping[str, Floats]) -> None:
+        """Refuse a tile's outputs if they are impossible."""
+
+    def merge(self, outputs: Mapping[str, Floats]) -> dict[str, Floats]:
+        """Return the layers of some pixels. Outputs and layers are (channel, row, column)."""
+
+
+class LayerRequest(Protocol):
+    """The layers that a job wants of a family. It is pickled and sent to a cluster's workers."""
+
+    def maker(self, models: Sequence[Model], name: str) -> LayerMaker:
+        """Refuse models that cannot give these layers. Messages call the ensemble `name`."""
+
+
+class Objective(Protocol[Member_contra]):
+    """What training minimises."""
+
+    @property
+    def is_logarithmic(self) -> bool:
+        """Whether the loss is a log-likelihood, whose gains are differences and not ratios."""
+
+    def losses(
+        self, member: Member_contra, outputs: Tensor, labels: Floats, shift: float = 0.5
+    ) -> tuple[Tensor, Tensor]:
+        """Return the sum of the loss and the number of known labels, for each target.
+
+        `outputs` is (1, output, label) and `labels` is (label, target). `shift` is a number from 0
+        to 1 that training draws at random, for a loss that sums an integral at a few nodes.
+        """
+
+
+class Learning(Objective[AnyMember], Protocol[AnyMember, Validation_co]):
+    """How a family's members are made and calibrated, for one set of training data."""
+
+    @property
+    def targets(self) -> Sequence[Target]:
+        """What is predicted. Calibration may still change it."""
+
+    @property
+    def loss(self) -> str:
+        """The name of the loss, for the card."""
+
+    def new_member(self, architecture: Architecture) -> AnyMember:
+        """Return an untrained member."""
+
+    def calibrate(
+        self, members: Sequence[AnyMember], held_out: HeldOut, feedback: Feedback
+    ) -> tuple[list[Scores], Validation_co]:
+        """Calibrate the members in place, and say how well they then do on held-out labels.
+
+        It returns the scores for the card, and whatever the family's report needs besides.
+        """
+
+    def complete(self, card: Card, members: Sequence[AnyMember], shared: HeldOut) -> Card:
+        """Return the card with the fields that only this family has.
+
+        `shared` holds the held-out labels that every member has predicted.
+        """

@@ -1,0 +1,251 @@
+"""How regression maps: its layers, how members are merged into them, and its precision tolerance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ....jobs import roles
+from ....jobs.errors import ImpossibleOutput, Refusal
+from ....models.format.card import Target
+from ....models.format.knots import KNOTS, normal_knots
+from ....models.format.model import Model, ensemble_targets
+from ....models.graphs.tensors import MEANS, QUANTILES, VARIANCES
+from ...backends.tolerance import Compared
+from ...io.rasters.reading import Raster
+from ...io.tags import Layer
+from ...statistics.mixtures import Mixture
+from ...statistics.moments import merge_moments
+from ...support.arrays import Floats
+
+SD_SHARE, SPREAD_SHARE = 0.05, 0.01
+"""How far a faster precision may move a mean or a standard deviation. The first is a share of the
+standard deviation. Without a variance, the second is a share of the mean's spread over the scene."""
+
+_PIXELS_AT_ONCE = 8192
+"""Mixtures are solved for this many pixels at a time, which stay in the processor's cache."""
+
+_MEAN, _VARIANCE, _SD = roles.MEAN.name, roles.VARIANCE.name, roles.SD.name
+_QUANTILES, _EXCEEDANCE = roles.QUANTILES.name, roles.EXCEEDANCE.name
+
+
+def variance_count(models: Sequence[Model]) -> int:
+    """Return for how many targets every member has a variance."""
+    counts = {model.card.variances for model in models}
+    return counts.pop() if len(counts) == 1 else 0
+
+
+def check_roles(wanted: Collection[str], members: int, why_no_variance: str | None) -> None:
+    """Refuse layers that the members cannot give."""
+    for role in wanted:
+        if why_no_variance and roles.ROLES[role].needs_variance:
+            possible = "MEAN and EPISTEMIC" if members > 1 else "MEAN"
+            raise ImpossibleOutput(role.upper(), why_no_variance, f"ask only for {possible}")
+    if members == 1 and roles.EPISTEMIC.name in wanted:
+        raise Refusal(
+            "EPISTEMIC cannot be made from one member, which has none to disagree with; "
+            "give two or more members, or leave that output out."
+        )
+
+
+def _squared(units: str | None) -> str | None:
+    if not units:
+        return None
+    return f"{units}²" if units.isalpha() or units == "%" else f"({units})²"
+
+
+def _subjects(targets: Sequence[Target]) -> list[str]:
+    """Return what the bands' names call each target. One target without a name needs none."""
+    if len(targets) == 1:
+        return [targets[0].name or ""]
+    return [target.name or str(number) for number, target in enumerate(targets, 1)]
+
+
+def moment_layer(role: str, targets: Sequence[Target], variances: int) -> Layer:
+    """Describe a layer with one band for each target. The first `variances` targets have one."""
+    if roles.ROLES[role].needs_variance:
+        targets = targets[:variances]
+    names = [f"{subject} {role}".strip() for subject in _subjects(targets)]
+    is_squared = roles.ROLES[role].has_squared_units
+    return Layer(role, names, [_squared(own.units) if is_squared else own.units for own in targets])
+
+
+def _distribution_layer(role: str, targets: Sequence[Target], values: Sequence[float]) -> Layer:
+    """Describe the quantiles or the exceedance: a band for each target and level or threshold."""
+    names, units, tags = [], [], []
+    for number, (subject, target) in enumerate(zip(_subjects(targets), targets, strict=True), 1):
+        for value in values:
+            if role == _QUANTILES:
+                names.append(f"{subject} quantile {value:g}".strip())
+            else:
+                names.append(f"P({subject or 'Y'} {'>=' if value else '>'} {value:g})")
+            units.append(target.units if role == _QUANTILES else None)
+            tags.append({str(roles.ROLES[role].band_tag): repr(value), "TARGET": str(number)})
+    return Layer(role, names, units, tags)
+
+
+def targets_of(mean: Raster) -> list[Target]:
+    """Return what the bands of a mean layer are maps of."""
+    return [
+        Target(name=(name or "").removesuffix(_MEAN).strip() or None, units=units)
+        for name, units in zip(mean.names, mean.units, strict=True)
+    ]
+
+
+def _by_member(outputs: Mapping[str, Floats], members: int) -> tuple[Floats, Floats | None]:
+    """Return the members' means and variances, each as (member, target, …)."""
+    shape = members, -1, *outputs[MEANS].shape[1:]
+    variances = outputs[VARIANCES].reshape(shape) if VARIANCES in outputs else None
+    return outputs[MEANS].reshape(shape), variances
+
+
+@dataclass(frozen=True)
+class RegressionTolerance:
+    """Compares the ensemble's means and standard deviations."""
+
+    members: int
+
+    def __call__(self, outputs: Mapping[str, Floats]) -> Compared:
+        means, variances = _by_member(outputs, self.members)
+        with np.errstate(invalid="ignore"):
+            merged = merge_moments(means, variances, [_MEAN] if variances is None else [_MEAN, _SD])
+        mean, sd = merged[_MEAN], merged.get(_SD, merged[_MEAN][:0])
+        allowed = np.ones_like(mean) * SPREAD_SHARE * mean.std(axis=1, keepdims=True)
+        allowed[: len(sd)] = SD_SHARE * sd
+        return Compared(np.concatenate([mean, sd]), np.concatenate([allowed, SD_SHARE * sd]))
+
+
+@dataclass(frozen=True)
+class RegressionRequest:
+    """The `LayerRequest` of regression."""
+
+    roles: Sequence[str]
+    of_each_member: bool = False
+    """Whether each member's own mean and variance are wanted too."""
+    levels: Sequence[float] = ()
+    thresholds: Sequence[float] = ()
+    is_bounded: bool = True
+    """Whether quantiles are clipped to the distribution's bounds."""
+
+    def maker(self, models: Sequence[Model], name: str) -> RegressionLayers:
+        return RegressionLayers(self, models, name)
+
+
+class RegressionLayers:
+    """The `LayerMaker` of regression."""
+
+    def __init__(self, request: RegressionRequest, models: Sequence[Model], name: str) -> None:
+        self._request, self._models, self._name = request, models, name
+        self._members = sum(model.card.members for model in models)
+        self._values = {
+            role: values
+            for role, values in ((_QUANTILES, request.levels), (_EXCEEDANCE, request.thresholds))
+            if role in request.roles
+        }
+        """The levels or thresholds of the wanted layers that need the whole distribution."""
+        self._check_models()
+        self.tolerance = RegressionTolerance(self._members)
+        self.outputs, self.layers = self._needed_outputs(), self._describe_layers()
+
+    def _check_models(self) -> None:
+        poorest = min(self._models, key=lambda model: model.card.variances)
+        why_none = None if variance_count(self._models) else f"{poorest.name} gives no variance"
+        check_roles(self._request.roles, self._members, why_none)
+        for model in self._models:
+            if model.card.distilled and (self._request.of_each_member or len(self._models) > 1):
+                raise Refusal(
+                    f"{model.name} is distilled: it stands for a whole ensemble, and has no members "
+                    "to write or to join with others. Use it alone, or use that ensemble."
+                )
+
+    def _needed_outputs(self) -> dict[str, int]:
+        targets = len(ensemble_targets(self._models))
+        counts = {MEANS: self._members * targets}
+        counts[VARIANCES] = self._members * variance_count(self._models)
+        if self._values:
+            with_knots = sum(own.card.members for own in self._models if QUANTILES in own.outputs)
+            counts[QUANTILES] = with_knots * targets * KNOTS
+        return {name: count for name, count in counts.items() if count}
+
+    def _describe_layers(self) -> dict[str, Layer]:
+        targets, variances = ensemble_targets(self._models), variance_count(self._models)
+        layers = {}
+        for role in self._request.roles:
+            if role in self._values:
+                layers[role] = _distribution_layer(role, targets[:variances], self._values[role])
+            else:
+                layers[role] = moment_layer(role, targets, variances)
+        for index in range(self._members if self._request.of_each_member else 0):
+            for role in (_MEAN, _VARIANCE) if variances else (_MEAN,):
+                layers[_member_key(index, role)] = moment_layer(role, targets, variances)
+        return layers
+
+    def check(self, outputs: Mapping[str, Floats]) -> None:
+        if VARIANCES in outputs and (outputs[VARIANCES] < 0).any():
+            raise Refusal(
+                f"{self._name} gives negative variances; if that output is a log-variance, say so "
+                "in importmodel."
+            )
+
+    def merge(self, outputs: Mapping[str, Floats]) -> dict[str, Floats]:
+        means, variances = _by_member(outputs, self._members)
+        moments = [role for role in self._request.roles if role not in self._values]
+        layers = merge_moments(means, variances, moments)
+        if self._values and variances is not None:
+            layers |= self._from_mixtures(means, variances, outputs.get(QUANTILES))
+        for index in range(self._members if self._request.of_each_member else 0):
+            layers[_member_key(index, _MEAN)] = means[index]
+            if variances is not None:
+                layers[_member_key(index, _VARIANCE)] = variances[index]
+        return layers
+
+    def _from_mixtures(
+        self, means: Floats, variances: Floats, knots: Floats | None
+    ) -> dict[str, Floats]:
+        """Return the quantiles and the exceedance. A member without knots has a normal curve."""
+        targets, size = variances.shape[1], variances.shape[2:]
+        pixels = math.prod(size)
+        is_normal = np.repeat(
+            [QUANTILES not in model.outputs for model in self._models],
+            [model.card.members for model in self._models],
+        )
+        if knots is not None:
+            knots = knots.reshape(-1, means.shape[1], KNOTS, pixels)
+        means, variances = (
+            own[is_normal].reshape(-1, own.shape[1], pixels) for own in (means, variances)
+        )
+        found = {
+            role: np.full((targets, len(values), pixels), np.nan, np.float32)
+            for role, values in self._values.items()
+        }
+        for target, start in product(range(targets), range(0, pixels, _PIXELS_AT_ONCE)):
+            some = slice(start, start + _PIXELS_AT_ONCE)
+            own = normal_knots(means[:, target, some], variances[:, target, some]).swapaxes(0, 1)
+            if knots is not None:
+                given = knots[:, target, :, some]
+                own = np.concatenate([own, given]) if len(own) else given
+            if np.isnan(own[0, 0]).all():
+                continue
+            mixture = Mixture(own, *self._bounds(target))
+            if _QUANTILES in found:
+                found[_QUANTILES][target, :, some] = mixture.quantiles(self._values[_QUANTILES])
+            for band, threshold in enumerate(self._values.get(_EXCEEDANCE, ())):
+                found[_EXCEEDANCE][target, band, some] = mixture.exceedance(threshold)
+        return {role: values.reshape(-1, *size) for role, values in found.items()}
+
+    def _bounds(self, target: int) -> tuple[float | None, float | None]:
+        """Return the bounds that all the members' distributions of a target keep."""
+        if not self._request.is_bounded:
+            return None, None
+        lows: list[Any] = [model.card.targets[target].low for model in self._models]
+        highs: list[Any] = [model.card.targets[target].high for model in self._models]
+        return None if None in lows else min(lows), None if None in highs else max(highs)
+
+
+def _member_key(index: int, role: str) -> str:
+    return f"member{index + 1}_{role}"

@@ -1,0 +1,1 @@
+"""The ways into the engine: the command line, the plugin's server, and the dispatch of a job."""

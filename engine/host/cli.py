@@ -1,0 +1,87 @@
+"""The command line: `terrasigma <id> --parameter-name value…`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+from tqdm import tqdm
+
+from ...jobs import JOBS, kinds
+from ...jobs.errors import Refusal
+from ...jobs.job import Parameter
+from ..support.feedback import Feedback
+from .dispatch import run
+
+
+class _Terminal(Feedback):
+    """The log and a progress bar on standard error. The bar shows only on a terminal."""
+
+    def __init__(self, bar: tqdm[NoReturn]) -> None:
+        self._bar = bar
+
+    def progress(self, fraction: float) -> None:
+        self._bar.update(fraction - self._bar.n)
+
+    def info(self, text: str) -> None:
+        tqdm.write(text, file=sys.stderr)
+
+    def warning(self, text: str) -> None:
+        self.info(f"Warning: {text}")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"Error: {message}. See {self.prog} --help.\n")
+
+
+def _add(parser: argparse.ArgumentParser, spec: Parameter) -> None:
+    options: dict[str, Any] = {}
+    if isinstance(spec.kind, kinds.Flag):
+        options.update(nargs="?", const=True, metavar="true|false")
+    elif isinstance(spec.kind, kinds.Numbers) or getattr(spec.kind, "many", False):
+        options.update(nargs="+", action="extend")
+    default = f" Default: {spec.default}." if spec.default else ""
+    parser.add_argument(
+        "--" + spec.name.lower().replace("_", "-"),
+        required=spec.required,
+        help=(spec.help + default).replace("%", "%%"),
+        **options,
+    )
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="terrasigma", description="Maps with error bars.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=version("terrasigma"))
+    commands = parser.add_subparsers(dest="job", required=True, metavar="algorithm")
+    for job in JOBS.values():
+        command = commands.add_parser(
+            job.id, help=job.title, description=job.help, allow_abbrev=False
+        )
+        for spec in job.parameters():
+            _add(command, spec)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one job, and print what it made as JSON."""
+    values = vars(build_parser().parse_args(arguments))
+    kind = JOBS[values.pop("job")]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
+    style = "{percentage:3.0f} % |{bar}| {elapsed} done, {remaining} left"
+    try:
+        with tqdm(total=1.0, bar_format=style, disable=None, leave=False, smoothing=0.05) as bar:
+            results = run(kind.from_values(values), _Terminal(bar))
+    except Refusal as refusal:
+        print(f"Error: {refusal}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Cancelled.", file=sys.stderr)
+        return 130
+    print(json.dumps(results, indent=2))
+    return 0

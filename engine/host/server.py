@@ -1,0 +1,92 @@
+"""Serve jobs from standard input until it closes or the parent process ends."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import shutil
+import sys
+import threading
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+import psutil
+
+from ...jobs.errors import ImpossibleOutput, Refusal
+from ...jobs.protocol import decode_job, decode_layer_names, encode_event
+from ..support.feedback import Feedback
+from ..support.names import set_layer_names
+from .dispatch import run
+
+
+class _Channel(Feedback):
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._lock = threading.Lock()
+        self._progress = -1.0
+        self.partials: list[str] = []
+        self.replacing_lock = threading.Lock()
+
+    def send(self, event: str, value: Any) -> None:
+        with self._lock:
+            self._stream.write(encode_event(event, value))
+            self._stream.flush()
+
+    def progress(self, fraction: float) -> None:
+        if round(fraction, 3) != self._progress:
+            self._progress = round(fraction, 3)
+            self.send("progress", self._progress)
+
+    def info(self, text: str) -> None:
+        self.send("info", text)
+
+    def warning(self, text: str) -> None:
+        self.send("warning", text)
+
+    def partial(self, folder: str) -> None:
+        self.partials.append(folder)
+        self.send("partial", folder)
+
+    @contextmanager
+    def replacing(self, sources: Sequence[str]) -> Iterator[None]:
+        self.send("release", list(sources))
+        sys.stdin.buffer.readline()  # The plugin answers when QGIS has closed them.
+        try:
+            with self.replacing_lock:
+                yield
+        finally:
+            self.send("reopen", None)
+
+
+def _end_with(parent: psutil.Process, channel: _Channel) -> None:
+    parent.wait()
+    channel.replacing_lock.acquire()  # Outputs that are being moved into place get there first.
+    for folder in channel.partials:
+        shutil.rmtree(folder, ignore_errors=True)
+    os._exit(1)
+
+
+def serve(parent_id: int) -> None:
+    # Native libraries print to descriptor 1, so the events get a descriptor of their own.
+    channel = _Channel(os.fdopen(os.dup(1), "w", encoding="ascii"))
+    os.dup2(2, 1)
+    faulthandler.enable()
+    parent = psutil.Process(parent_id)
+    threading.Thread(target=_end_with, args=(parent, channel), daemon=True).start()
+    # No other thread reads standard input: on Windows, one that is blocked on it can hang imports.
+    for line in sys.stdin.buffer:
+        try:
+            job = decode_job(line)
+            set_layer_names(decode_layer_names(line))
+            channel.send("result", run(job, channel))
+        except ImpossibleOutput as refusal:
+            channel.send("impossible", refusal.args)
+        except Refusal as refusal:
+            channel.send("error", str(refusal))
+        except Exception as error:
+            channel.info(traceback.format_exc())
+            channel.send("error", f"TerraSigma failed unexpectedly: {error!r}. See the log.")
+        channel.partials.clear()
+    os._exit(0)  # unloading torch would keep the process for seconds after QGIS has gone

@@ -1,0 +1,1 @@
+"""Reading and writing: rasters, tables, vectors, tags, and outputs that appear whole."""

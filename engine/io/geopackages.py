@@ -1,0 +1,131 @@
+"""Add or replace one layer of a GeoPackage, and leave the rest of the file as it is.
+
+GDAL writes the layer into a copy. SQLite then writes the copy back in one transaction. So the
+layer appears whole or not at all, and a program that has the file open can go on using it.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from ...jobs.errors import Refusal
+from ...jobs.kinds import destination_layer, join_layer, split_layer
+
+_WAIT_SECONDS = 10
+"""How long to wait for another program that has locked the file."""
+
+
+def _is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def _contents(database: sqlite3.Connection) -> dict[str, str]:
+    """Return the kind of each layer, by its name in lower case."""
+    rows = database.execute("SELECT table_name, data_type FROM gpkg_contents")
+    return {name.lower(): kind for name, kind in rows}
+
+
+class StagedLayer:
+    """A layer on its way into a GeoPackage. `copy` is where it is written first."""
+
+    def __init__(self, destination: str, copy: Path) -> None:
+        self._destination, self.copy = destination, copy
+        self.file = Path(os.path.realpath(split_layer(destination)[0]))
+        self.name = destination_layer(destination)
+        self._original: sqlite3.Connection | None = None
+        self._copied_version = 0
+        self._has_other_layers = False
+
+    @property
+    def source(self) -> str:
+        """What opens the finished layer: the file alone, unless that would be ambiguous."""
+        if self._has_other_layers:
+            return join_layer(split_layer(self._destination)[0], self.name)
+        return self._destination
+
+    def is_new_file(self) -> bool:
+        """Whether there is no GeoPackage to add to, so that the copy takes the file's place."""
+        return self._original is None and not _is_database(self.file)
+
+    def check(self) -> None:
+        """Refuse a GeoPackage that is damaged or locked, or that has a raster of this name."""
+        if self.is_new_file():
+            return
+        if not os.access(self.file, os.W_OK):
+            raise PermissionError(errno.EACCES, "it is write-protected", str(self.file))
+        with self._opened() as original:
+            self._version(original)
+            kind = _contents(original).get(self.name.lower(), "features")
+        if kind not in ("features", "attributes"):
+            raise Refusal(
+                f"{self.file} already has a raster called {self.name}; name another layer, as in "
+                f"{join_layer(self.file.name, 'results')}."
+            )
+
+    def write(self, write_layer: Callable[[Path, str], None]) -> None:
+        """Make the copy, and let `write_layer` put the layer of that name into it."""
+        self._write_layer = write_layer
+        self.copy.unlink(missing_ok=True)
+        if self.is_new_file():
+            write_layer(self.copy, self.name)
+            return
+        with self._opened() as original:
+            self._copied_version = self._version(original)
+            others = _contents(original).keys() - {self.name.lower(), "ogr_empty_table"}
+            with closing(sqlite3.connect(self.copy)) as copy:
+                original.backup(copy, progress=_stop_if_locked)
+            write_layer(self.copy, self.name)
+            with closing(sqlite3.connect(self.copy)) as copy:
+                # pyogrio starts a new file where GDAL cannot open the old one.
+                if not others <= _contents(copy).keys():
+                    raise sqlite3.DatabaseError("GDAL cannot open it")
+        self._has_other_layers = bool(others - {"layer_styles"})
+
+    def write_back(self) -> None:
+        """Put the copy into the existing file. What others have saved meanwhile is kept."""
+        while True:
+            is_copy = self._original is not None
+            with self._opened() as original, closing(sqlite3.connect(self.copy)) as copy:
+                if is_copy and self._version(original) == self._copied_version:
+                    copy.backup(original, progress=_stop_if_locked)
+                    return
+            self.write(self._write_layer)
+
+    def close(self) -> None:
+        if self._original is not None:
+            self._original.close()
+
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if self._original is None:
+                self._original = sqlite3.connect(self.file, _WAIT_SECONDS, isolation_level=None)
+            yield self._original
+        except sqlite3.Error as error:
+            raise Refusal(
+                f"The layer {self.name} cannot be written into {self.file} ({error}). Check that "
+                "the file is a sound GeoPackage, that no other program is writing to it and that "
+                "the disk has room; or give the output another name."
+            ) from error
+
+    @staticmethod
+    def _version(original: sqlite3.Connection) -> int:
+        """Wait for other writers, and return a number that changes whenever one has saved."""
+        original.execute("BEGIN IMMEDIATE")
+        [(version,)] = original.execute("PRAGMA data_version")
+        original.execute("ROLLBACK")
+        return int(version)
+
+
+def _stop_if_locked(status: int, remaining: int, total: int) -> None:
+    """A backup would otherwise wait for ever."""
+    if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        raise sqlite3.OperationalError("database is locked")

@@ -1,0 +1,166 @@
+"""Outputs that appear whole or not at all.
+
+Each is written in a hidden folder beside its destination, and moved into place when the whole job
+has succeeded. The folder's name says which process owns it, so a later job can tell the leftovers
+of a killed one from the work of a running one.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import socket
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import psutil
+
+from ...jobs.errors import Refusal
+from ...jobs.kinds import destination_layer, join_layer, split_layer
+from ..support.feedback import Feedback
+from .geopackages import StagedLayer
+from .replacing import check_replaceable, replaced_together
+
+_PREFIX = f".terrasigma-partial-{zlib.crc32(socket.gethostname().encode()):08x}-"
+
+
+def _identity(path: str | Path) -> object:
+    """Equal for all spellings of one file, through links and letter case.
+
+    Files that do not exist yet compare without case, as they would on Windows and macOS.
+    """
+    path = os.path.realpath(path)
+    try:
+        status = os.stat(path)
+        if status.st_ino:  # some network drives have no file numbers
+            return status.st_dev, status.st_ino
+    except OSError:
+        pass
+    return path.casefold()
+
+
+def _clear_leftovers(folder: Path) -> None:
+    for leftover in folder.glob(f"{_PREFIX}*"):
+        owner = leftover.name.removeprefix(_PREFIX).partition("-")[0]
+        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+@contextmanager
+def _refusing_to_replace(destination: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refusal(
+            f"{error.filename or destination} cannot be replaced ({error.strerror}); close the "
+            "programs that have it open, or give the output another name."
+        ) from error
+
+
+class Outputs:
+    """The outputs of one job, as a context. None may be a file or a layer that the job `reads`."""
+
+    def __init__(self, reads: Iterable[str], feedback: Feedback) -> None:
+        sources = [split_layer(source) for source in reads if source]
+        self._read_files = {_identity(path) for path, _ in sources}
+        self._read_layers = {(_identity(path), layer.lower()) for path, layer in sources if layer}
+        self._feedback = feedback
+        self._taken: set[object] = set()
+        self._staged: dict[Path, Path] = {}
+        self._layers: list[StagedLayer] = []
+        self._folders: list[Path] = []
+
+    def stage(self, destination: str | Path) -> Path:
+        """Check that `destination` can be written, and return where to write it meanwhile."""
+        if _identity(destination) in self._read_files:
+            raise Refusal(f"{destination} is an input of this job; give the output another name.")
+        target = self._claim(destination)
+        if os.path.exists(target):
+            with self._feedback.replacing([str(target)]), _refusing_to_replace(destination):
+                check_replaceable(target)
+        self._staged[target] = self.scratch(target) / target.name
+        return self._staged[target]
+
+    def stage_layer(self, destination: str) -> StagedLayer:
+        """Check that a GeoPackage can take a layer. The job may read the file's other layers."""
+        path, name = split_layer(destination)[0], destination_layer(destination)
+        if (_identity(path), name.lower()) in self._read_layers:
+            raise Refusal(
+                f"The layer {name} of {path} is an input of this job; give the output another name."
+            )
+        target = self._claim(path)
+        layer = StagedLayer(destination, self.scratch(target) / target.name)
+        self._layers.append(layer)
+        if os.path.exists(target):
+            source = join_layer(str(target), name)
+            with self._feedback.replacing([source]), _refusing_to_replace(path):
+                layer.check()
+        return layer
+
+    def _claim(self, destination: str | Path) -> Path:
+        """Refuse a destination that is not free for this output, and return its real path."""
+        identity = _identity(destination)
+        if identity in self._taken:
+            raise Refusal(f"{destination} is named for two outputs; give each its own name.")
+        target = Path(os.path.realpath(destination))
+        if os.path.exists(target) and not os.path.isfile(target):
+            raise Refusal(f"{destination} is not an ordinary file; give the output another name.")
+        self._taken.add(identity)
+        return target
+
+    def scratch(self, beside: str | Path) -> Path:
+        """A folder on the disk of `beside`, which is removed when the job ends."""
+        parent = next(p for p in Path(os.path.realpath(beside)).parents if os.path.exists(p))
+        try:
+            if not any(folder.parent == parent for folder in self._folders):
+                _clear_leftovers(parent)
+            folder = tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-", dir=parent)
+        except OSError as error:
+            raise Refusal(
+                f"{beside} cannot be written ({error.strerror}); choose another folder."
+            ) from error
+        self._folders.append(Path(folder))
+        self._feedback.partial(folder)
+        return Path(folder)
+
+    def _commit(self) -> None:
+        """A GeoPackage that exists is written last, because that alone cannot be undone."""
+        sources = [str(target) for target in self._staged if target.exists()]
+        sources += [
+            join_layer(str(own.file), own.name) for own in self._layers if own.file.exists()
+        ]
+        with self._feedback.replacing(sources):
+            new = {layer.file: layer.copy for layer in self._layers if layer.is_new_file()}
+            with replaced_together(self._staged | new):
+                for layer in self._layers:
+                    if layer.file not in new:
+                        layer.write_back()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            if error is None:
+                self._commit()
+        except OSError as failure:
+            error = failure
+        finally:
+            for layer in self._layers:
+                layer.close()
+            for folder in self._folders:
+                shutil.rmtree(folder, ignore_errors=True)
+        if isinstance(error, OSError):
+            names = ", ".join(map(str, [*self._staged, *(own.file for own in self._layers)]))
+            raise Refusal(
+                f"{names} could not be written ({error.strerror or error.__cause__ or error}); "
+                "check that the disk has room and that no other program has the file open. "
+                "Nothing has been replaced."
+            ) from error

@@ -1,0 +1,222 @@
+"""A raster file, read as real values with NaN for everything that is missing."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import RasterioError
+from rasterio.windows import Window
+
+from ....jobs.errors import Refusal
+from ....jobs.limits import MAX_BANDS, MAX_PIXELS, MAX_SIDE
+from ....jobs.tags import NODATA_TAG
+from ...support.arrays import Floats
+from ...support.names import layer_name
+from .containers import has_channels_last, open_dataset, turned
+from .environment import hold_chunks
+from .grid import Grid, overlap, within
+
+# Writers round "the lowest float32" in many ways, so anything this large is a nodata value.
+_SENTINEL = 3e38
+
+
+class BandSource(Protocol):
+    """Bands on a grid."""
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def count(self) -> int: ...
+
+    def read(self, window: Window) -> Floats:
+        """An array of (band, row, column). Pixels beyond the grid are missing."""
+
+
+class Raster:
+    """An open raster. Only one thread at a time may read it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.name = layer_name(path)
+        self.dataset = open_dataset(path)
+        self._own_files = self.dataset.files
+        if has_channels_last(self.dataset):
+            with self.dataset:
+                self.dataset = turned(self.dataset)
+        try:
+            self._check()
+        except Refusal:
+            self.dataset.close()
+            raise
+        self.grid = Grid.of(self.dataset)
+        self.cached_columns = hold_chunks(self.dataset)
+        """Over this width, a chunk of the file is decoded only once."""
+        roles = self.dataset.colorinterp
+        self._alphas = [i for i, role in enumerate(roles, 1) if role == ColorInterp.alpha]
+        self.data_bands = [i for i in self.dataset.indexes if i not in self._alphas]
+        """The numbers of the bands, without alpha."""
+        self.select(self.data_bands or self.dataset.indexes)
+
+    def _check(self) -> None:
+        dataset = self.dataset
+        if not dataset.count:
+            raise Refusal(
+                f"{self.name} is a container of rasters, with no bands of its own; give one of "
+                f"these: {', '.join(dataset.subdatasets)}."
+            )
+        if dataset.count > MAX_BANDS:
+            raise Refusal(
+                f"{self.name} has {dataset.count} bands; the limit is {MAX_BANDS}. "
+                "Save the ones that you need as a new raster."
+            )
+        if max(dataset.shape) > MAX_SIDE or dataset.width * dataset.height > MAX_PIXELS:
+            raise Refusal(
+                f"{self.name} has {dataset.width:,} × {dataset.height:,} pixels; the limit is "
+                f"{MAX_SIDE:,} a side and {MAX_PIXELS:,} in all. Split it into parts."
+            )
+        if any(dtype.startswith("complex") for dtype in dataset.dtypes):
+            raise Refusal(f"{self.name} holds complex numbers; convert them to amplitude first.")
+
+    def select(self, bands: Sequence[int]) -> None:
+        """Read these bands, numbered from 1, from now on. An alpha band among them is no mask."""
+        if max(bands) > self.dataset.count:
+            raise Refusal(
+                f"{self.name} has {self.dataset.count} bands, so BANDS cannot name {max(bands)}."
+            )
+        self.bands = list(bands)
+        self.count = len(bands)
+        dataset = self.dataset
+        self._dtypes, self._nodata, self._scales, self._offsets, flags = (
+            dict(enumerate(values, 1))
+            for values in (
+                dataset.dtypes,
+                dataset.nodatavals,
+                dataset.scales,
+                dataset.offsets,
+                dataset.mask_flag_enums,
+            )
+        )
+        # Nodata and alpha are applied here. These are the masks that only GDAL knows.
+        self._shared_mask = flags[bands[0]] == [MaskFlags.per_dataset] or flags[bands[0]] == [
+            MaskFlags.per_dataset,
+            MaskFlags.nodata,
+        ]
+        self._own_masks = {band for band in bands if not flags[band]}
+        self._ranges = {band: self._nodata_ranges(band) for band in bands}
+
+    def _nodata_ranges(self, band: int) -> Floats:
+        try:
+            ranges = np.reshape(json.loads(self.dataset.tags(band).get(NODATA_TAG, "[]")), (-1, 2))
+            return np.where(np.isnan(ranges), (-np.inf, np.inf), ranges)
+        except (ValueError, TypeError) as error:
+            raise Refusal(f"The tag {NODATA_TAG} in {self.name} is damaged; remove it.") from error
+
+    def declare(self, nodata: float, scale: float, offset: float) -> None:
+        """Set what the file itself does not say, for the selected bands."""
+        for band in self.bands:
+            self._nodata[band], self._scales[band], self._offsets[band] = nodata, scale, offset
+
+    @property
+    def names(self) -> list[str | None]:
+        descriptions = self.dataset.descriptions
+        return [descriptions[band - 1] or None for band in self.bands]
+
+    @property
+    def units(self) -> list[str | None]:
+        units = self.dataset.units
+        return [units[band - 1] or None for band in self.bands]
+
+    @property
+    def is_striped(self) -> bool:
+        """Whether reading any part of a row decodes the whole row."""
+        return bool(self.dataset.block_shapes[0][1] >= self.grid.width)
+
+    @property
+    def files(self) -> list[str]:
+        """Every file that this raster is made of, through any depth of virtual rasters."""
+        found = dict.fromkeys([self.path, *self._own_files])
+        unopened = [path for path in list(found)[1:] if path != self.path]
+        while unopened:
+            path = unopened.pop()
+            if path.lower().endswith(".vrt") and os.path.exists(path):
+                with open_dataset(path) as nested:
+                    unopened += [name for name in nested.files if name not in found]
+                    found.update(dict.fromkeys(nested.files))
+        return list(found)
+
+    def fingerprint(self) -> str:
+        """The same for every copy of this scene, whatever its name: a hash of some pixels."""
+        digest = hashlib.sha256()
+        for share in (0.2, 0.5, 0.8):
+            window = Window(int(self.grid.width * share), int(self.grid.height * share), 64, 64)
+            digest.update(self._fetch(self.dataset.read, 1, overlap(window, self.grid.window)))
+        return digest.hexdigest()[:16]
+
+    def read(self, window: Window, dtype: DTypeLike = np.float32) -> Floats:
+        inside = overlap(window, self.grid.window)
+        if inside == window:
+            return self._read_inside(window, dtype)
+        values = np.full((self.count, window.height, window.width), np.nan, dtype)
+        if inside:
+            values[within(inside, window)] = self._read_inside(inside, dtype)
+        return values
+
+    def _read_inside(self, window: Window, dtype: DTypeLike) -> Floats:
+        parts = [
+            self._read_alike(list(bands), window, dtype)
+            for _, bands in groupby(self.bands, self._dtypes.get)  # rasterio reads one type a call
+        ]
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        masks = [
+            self._fetch(self.dataset.read, a, window) for a in self._alphas if a not in self.bands
+        ]
+        if self._shared_mask:
+            masks.append(self._fetch(self.dataset.read_masks, self.bands[0], window))
+        for mask in masks:
+            np.copyto(values, np.nan, where=mask == 0)
+        return values
+
+    def _read_alike(self, bands: list[int], window: Window, dtype: DTypeLike) -> Floats:
+        stored = self._fetch(self.dataset.read, bands, window)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values: Floats = stored.astype(dtype, copy=False)
+            for band, raw, value in zip(bands, stored, values, strict=True):
+                nodata, is_float = self._nodata[band], raw.dtype.kind == "f"
+                missing = []
+                if nodata is not None and not np.isnan(nodata):
+                    missing.append(raw == nodata)
+                if is_float and not -_SENTINEL < raw.min() <= raw.max() < _SENTINEL:
+                    missing.append(np.abs(raw) >= _SENTINEL)
+                if band in self._own_masks:
+                    missing.append(self._fetch(self.dataset.read_masks, band, window) == 0)
+                if (self._scales[band], self._offsets[band]) != (1, 0):
+                    value[:] = raw * np.float64(self._scales[band]) + self._offsets[band]
+                for low, high in self._ranges[band].astype(dtype):
+                    missing.append((value >= low) & (value <= high))
+                for mask in missing:
+                    np.copyto(value, np.nan, where=mask)
+        return values
+
+    def _fetch(self, read: Any, bands: int | list[int], window: Window) -> Any:
+        try:
+            return read(bands, window=window)
+        except RasterioError as error:
+            raise Refusal(
+                f"{self.path} cannot be read ({error.__cause__ or error}); it is damaged or "
+                "incomplete, so copy or download it again."
+            ) from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.dataset.close()

@@ -1,1 +1,0 @@
-"""The ways to run a network, and the choice among them."""

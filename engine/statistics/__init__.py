@@ -1,0 +1,1 @@
+"""Scores, mixtures, calibration, the correlation of errors, and sums over zones."""

@@ -1,0 +1,45 @@
+"""Observations beside the distributions that were forecast for them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ....models.format.card import Scores
+from ....models.format.knots import normal_knots
+from ...support.arrays import Floats
+from ..mixtures import Mixture
+from .formulas import CRPS_LEVELS, crps_from_quantiles
+from .scorer import Forecast, Scorer
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    labels: Floats
+    mean: Floats
+    variance: Floats
+    mixture: Mixture
+
+    def pit(self) -> Floats:
+        return self.mixture.pit(self.labels, np.random.default_rng(0))
+
+    def coverage(self, intervals: Floats) -> Floats:
+        """A label on a bound counts by the share of that bound's mass which is in the interval."""
+        inside: Floats = (np.abs(self.pit() - 0.5) <= intervals[:, None] / 2).mean(axis=1)
+        return inside
+
+    def crps(self) -> float:
+        quantiles = self.mixture.quantiles(CRPS_LEVELS)
+        return float(crps_from_quantiles(quantiles, CRPS_LEVELS, self.labels).mean())
+
+    def as_normal(self) -> Forecasts:
+        mixture = Mixture(normal_knots(self.mean, self.variance)[None])
+        return Forecasts(self.labels, self.mean, self.variance, mixture)
+
+    def scores(self) -> Scores:
+        scorer = Scorer(CRPS_LEVELS)
+        scorer.add(
+            Forecast(self.mean, self.variance, self.mixture.quantiles(CRPS_LEVELS)), self.labels
+        )
+        return scorer.summary() | {"coverage_90": float(self.coverage(np.array([0.9]))[0])}

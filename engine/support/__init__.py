@@ -1,0 +1,1 @@
+"""Helpers that know nothing of maps: feedback, the cache, threads and names."""

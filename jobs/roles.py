@@ -1,0 +1,34 @@
+"""The roles that an output layer can have, such as the mean or the variance.
+
+A role's name is the output's parameter in lower case, and it stands in the layer's tags. The
+dialogs, the engine and the styles in QGIS all take what they need to know from this table.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    shows: str
+    """What the layer's colours stand for: values, uncertainty, probability or applicability."""
+    needs_variance: bool = False
+    """Whether the layer can be made only from members that give a variance."""
+    has_squared_units: bool = False
+    band_tag: str | None = None
+    """For a layer with a band for each level or threshold: the tag that holds a band's own."""
+
+
+MEAN = Role("mean", "values")
+VARIANCE = Role("variance", "uncertainty", needs_variance=True, has_squared_units=True)
+SD = Role("sd", "uncertainty", needs_variance=True)
+ALEATORIC = Role("aleatoric", "uncertainty", needs_variance=True, has_squared_units=True)
+EPISTEMIC = Role("epistemic", "uncertainty", has_squared_units=True)
+QUANTILES = Role("quantiles", "values", needs_variance=True, band_tag="QUANTILE_LEVEL")
+EXCEEDANCE = Role("exceedance", "probability", needs_variance=True, band_tag="THRESHOLD")
+APPLICABILITY = Role("applicability", "applicability")
+
+REGRESSION = (MEAN, VARIANCE, SD, ALEATORIC, EPISTEMIC, QUANTILES, EXCEEDANCE)
+ROLES = {role.name: role for role in (*REGRESSION, APPLICABILITY)}

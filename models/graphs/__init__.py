@@ -1,0 +1,1 @@
+"""Building, cutting, measuring, running and quantising ONNX graphs."""

@@ -1,0 +1,1 @@
+"""The networks in PyTorch: architectures, heads and export. Only training imports this package."""

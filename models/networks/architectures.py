@@ -1,0 +1,43 @@
+"""The architectures that Train offers. Each is a record of how to build and train a network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from . import unets
+from .unets import UNet
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    build: Callable[[int, int], UNet]
+    """Makes a network from its numbers of input and output channels."""
+    rate: float = 1e-3
+    """The learning rate."""
+    wide_kernel_rate: float = 1e-3
+    """The learning rate of the kernels that are wider than one pixel."""
+    crop_size: int = 64
+    """The side of the crops that it is trained on, in pixels."""
+    can_be_pruned: bool = False
+    """Whether channels that never fire are removed after training. This needs `UNet.links`."""
+    overlap: int | None = None
+    """How many pixels neighbouring tiles must share in prediction. None takes the default."""
+
+
+LEAN = Architecture(
+    "lean",
+    unets.lean,
+    rate=6e-3,
+    # A 3×3 kernel sums nine times as many updates as a 1×1. At the same rate, and without batch
+    # norm, it would drive most channels of the coarse levels to zero for good.
+    wide_kernel_rate=1.8e-3,
+    can_be_pruned=True,
+    # The network sees further than this, but its seams stay near 2 % of its standard deviation.
+    overlap=16,
+)
+BIOMASS = Architecture("biomass", unets.biomass)
+RESIDUAL = Architecture("residual", unets.residual)
+
+ARCHITECTURES = {own.name: own for own in (LEAN, BIOMASS, RESIDUAL)}
