@@ -1,7 +1,8 @@
-"""The engine does the jobs. It never imports QGIS."""
+"""The engine runs the jobs, such as training and prediction. It never imports QGIS."""
 
 import os
 
-# Both runtimes report usage over the network unless told otherwise before they are imported.
+# ONNX Runtime and OpenVINO report usage over the network, unless these variables are set before
+# they are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"

@@ -1,7 +1,9 @@
-"""The engine's process: `python -I <plugin folder>/engine/__main__.py <parent's process id>`.
+"""The script that the plugin runs to start the engine in a process of its own.
 
-It runs the code of the folder that it is in, whatever that folder is called and whichever
-`terrasigma` is installed, so the plugin and the engine cannot differ in version.
+Usage: `python -I <plugin folder>/engine/__main__.py <parent's process id>`
+
+The script imports the plugin folder as the package `terrasigma`, whatever the folder is called and
+even if another `terrasigma` is installed. So the plugin and the engine cannot differ in version.
 """
 
 import importlib

@@ -19,8 +19,8 @@ from ..support.feedback import Feedback
 from .dispatch import run
 
 
-class _Terminal(Feedback):
-    """The log and a progress bar on standard error. The bar shows only on a terminal."""
+class _TerminalFeedback(Feedback):
+    """Prints the log and a progress bar to standard error. The bar shows only on a terminal."""
 
     def __init__(self, bar: tqdm[NoReturn]) -> None:
         self._bar = bar
@@ -36,11 +36,14 @@ class _Terminal(Feedback):
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that reports a mistake in one line, without the usage text."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"Error: {message}. See {self.prog} --help.\n")
 
 
-def _add(parser: argparse.ArgumentParser, spec: Parameter) -> None:
+def _add_option(parser: argparse.ArgumentParser, spec: Parameter) -> None:
+    """Add the option for one parameter of a job. TILE_SIZE becomes `--tile-size`."""
     options: dict[str, Any] = {}
     if isinstance(spec.kind, kinds.Flag):
         options.update(nargs="?", const=True, metavar="true|false")
@@ -56,6 +59,7 @@ def _add(parser: argparse.ArgumentParser, spec: Parameter) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Return a parser that has one subcommand for each job."""
     parser = _Parser(prog="terrasigma", description="Maps with error bars.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=version("terrasigma"))
     commands = parser.add_subparsers(dest="job", required=True, metavar="algorithm")
@@ -64,19 +68,20 @@ def build_parser() -> argparse.ArgumentParser:
             job.id, help=job.title, description=job.help, allow_abbrev=False
         )
         for spec in job.parameters():
-            _add(command, spec)
+            _add_option(command, spec)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one job, and print what it made as JSON."""
+    """Run one job, print its results as JSON, and return the exit status."""
     values = vars(build_parser().parse_args(arguments))
-    kind = JOBS[values.pop("job")]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
+    job_class = JOBS[values.pop("job")]
+    # SIGTERM acts like Ctrl+C, so that unfinished files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     style = "{percentage:3.0f} % |{bar}| {elapsed} done, {remaining} left"
     try:
         with tqdm(total=1.0, bar_format=style, disable=None, leave=False, smoothing=0.05) as bar:
-            results = run(kind.from_values(values), _Terminal(bar))
+            results = run(job_class.from_values(values), _TerminalFeedback(bar))
     except Refusal as refusal:
         print(f"Error: {refusal}", file=sys.stderr)
         return 1

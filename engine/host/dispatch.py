@@ -1,4 +1,4 @@
-"""Run a job: the module named by its id does the work, and is imported only when needed."""
+"""Run a job. The module in `commands` with the job's id is imported, and does the work."""
 
 from __future__ import annotations
 
@@ -12,11 +12,14 @@ from ..support.feedback import Feedback
 
 _EXTRAS = {
     "torch": (" with Training", "[train]"),
-    **dict.fromkeys(("distributed", "tifffile"), (" with Cluster", "[cluster]")),
+    "distributed": (" with Cluster", "[cluster]"),
+    "tifffile": (" with Cluster", "[cluster]"),
 }
+"""How to install each optional package: the option of the set-up in QGIS, and the extra for pip."""
 
 
 def run(job: Job, feedback: Feedback) -> Results:
+    """Run the job and return its results. A bad model or a missing package raises a Refusal."""
     try:
         from ..io.rasters.environment import gdal_environment
 
@@ -26,11 +29,11 @@ def run(job: Job, feedback: Feedback) -> Results:
     except ModelError as error:
         raise Refusal(str(error)) from error
     except ModuleNotFoundError as error:
-        tick, extra = _EXTRAS.get(error.name or "", ("", ""))
+        setup_option, pip_extra = _EXTRAS.get(error.name or "", ("", ""))
         raise Refusal(
-            f"{job.id} needs the package {error.name}, which {sys.executable} does not have; "
-            f"in QGIS run Set up the engine{tick}, "
-            f"and elsewhere install terrasigma{extra} with pip."
+            f"{job.id} needs the package {error.name}, which {sys.executable} does not have. "
+            f"In QGIS, run Set up the engine{setup_option}. "
+            f"Outside QGIS, install terrasigma{pip_extra} with pip."
         ) from error
     feedback.progress(1)
     return results

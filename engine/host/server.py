@@ -22,11 +22,13 @@ from .dispatch import run
 
 
 class _Channel(Feedback):
+    """Sends a job's feedback to the plugin, as the events that `jobs/protocol.py` describes."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._lock = threading.Lock()
         self._progress = -1.0
-        self.partials: list[str] = []
+        self.partial_folders: list[str] = []
         self.replacing_lock = threading.Lock()
 
     def send(self, event: str, value: Any) -> None:
@@ -46,13 +48,13 @@ class _Channel(Feedback):
         self.send("warning", text)
 
     def partial(self, folder: str) -> None:
-        self.partials.append(folder)
+        self.partial_folders.append(folder)
         self.send("partial", folder)
 
     @contextmanager
     def replacing(self, sources: Sequence[str]) -> Iterator[None]:
         self.send("release", list(sources))
-        sys.stdin.buffer.readline()  # The plugin answers when QGIS has closed them.
+        sys.stdin.buffer.readline()  # The plugin answers when QGIS has closed the sources.
         try:
             with self.replacing_lock:
                 yield
@@ -60,22 +62,26 @@ class _Channel(Feedback):
             self.send("reopen", None)
 
 
-def _end_with(parent: psutil.Process, channel: _Channel) -> None:
+def _exit_with_parent(parent: psutil.Process, channel: _Channel) -> None:
+    """Wait until the parent process ends. Then remove unfinished files and end this process."""
     parent.wait()
-    channel.replacing_lock.acquire()  # Outputs that are being moved into place get there first.
-    for folder in channel.partials:
+    channel.replacing_lock.acquire()  # If outputs are being moved into place, let that finish.
+    for folder in channel.partial_folders:
         shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
 
 
 def serve(parent_id: int) -> None:
-    # Native libraries print to descriptor 1, so the events get a descriptor of their own.
+    """Run one job for each line of standard input, and write its events to standard output."""
+    # Native libraries print to file descriptor 1, which would mix their text with the events. So
+    # the events get a copy of that descriptor, and descriptor 1 then leads to standard error.
     channel = _Channel(os.fdopen(os.dup(1), "w", encoding="ascii"))
     os.dup2(2, 1)
     faulthandler.enable()
     parent = psutil.Process(parent_id)
-    threading.Thread(target=_end_with, args=(parent, channel), daemon=True).start()
-    # No other thread reads standard input: on Windows, one that is blocked on it can hang imports.
+    threading.Thread(target=_exit_with_parent, args=(parent, channel), daemon=True).start()
+    # Only this thread reads standard input. On Windows, another thread that waits for input can
+    # make imports hang.
     for line in sys.stdin.buffer:
         try:
             job = decode_job(line)
@@ -88,5 +94,6 @@ def serve(parent_id: int) -> None:
         except Exception as error:
             channel.info(traceback.format_exc())
             channel.send("error", f"TerraSigma failed unexpectedly: {error!r}. See the log.")
-        channel.partials.clear()
-    os._exit(0)  # unloading torch would keep the process for seconds after QGIS has gone
+        channel.partial_folders.clear()
+    # A normal exit unloads torch, which keeps the process alive for seconds after QGIS has closed.
+    os._exit(0)

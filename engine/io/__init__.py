@@ -1,1 +1,1 @@
-"""Reading and writing: rasters, tables, vectors, tags, and outputs that appear whole."""
+"""Read and write rasters, tables, vectors and tags. An output appears only when it is complete."""

@@ -27,14 +27,17 @@ def _is_database(path: Path) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def _contents(database: sqlite3.Connection) -> dict[str, str]:
+def _layer_kinds(database: sqlite3.Connection) -> dict[str, str]:
     """Return the kind of each layer, by its name in lower case."""
     rows = database.execute("SELECT table_name, data_type FROM gpkg_contents")
     return {name.lower(): kind for name, kind in rows}
 
 
 class StagedLayer:
-    """A layer on its way into a GeoPackage. `copy` is where it is written first."""
+    """A layer that is written into a copy of a GeoPackage first, and into the file itself later.
+
+    `copy` is the path of that copy.
+    """
 
     def __init__(self, destination: str, copy: Path) -> None:
         self._destination, self.copy = destination, copy
@@ -42,17 +45,18 @@ class StagedLayer:
         self.name = destination_layer(destination)
         self._original: sqlite3.Connection | None = None
         self._copied_version = 0
+        """The data version that the original had when it was copied."""
         self._has_other_layers = False
 
     @property
     def source(self) -> str:
-        """What opens the finished layer: the file alone, unless that would be ambiguous."""
+        """The source that opens the finished layer. It names the layer if the file has others."""
         if self._has_other_layers:
             return join_layer(split_layer(self._destination)[0], self.name)
         return self._destination
 
     def is_new_file(self) -> bool:
-        """Whether there is no GeoPackage to add to, so that the copy takes the file's place."""
+        """Return whether there is no GeoPackage to add to. The copy then becomes the file."""
         return self._original is None and not _is_database(self.file)
 
     def check(self) -> None:
@@ -61,9 +65,9 @@ class StagedLayer:
             return
         if not os.access(self.file, os.W_OK):
             raise PermissionError(errno.EACCES, "it is write-protected", str(self.file))
-        with self._opened() as original:
-            self._version(original)
-            kind = _contents(original).get(self.name.lower(), "features")
+        with self._open_original() as original:
+            self._data_version(original)  # This fails if the file is locked.
+            kind = _layer_kinds(original).get(self.name.lower(), "features")
         if kind not in ("features", "attributes"):
             raise Refusal(
                 f"{self.file} already has a raster called {self.name}; name another layer, as in "
@@ -71,30 +75,34 @@ class StagedLayer:
             )
 
     def write(self, write_layer: Callable[[Path, str], None]) -> None:
-        """Make the copy, and let `write_layer` put the layer of that name into it."""
+        """Copy the GeoPackage, and call `write_layer` with the copy's path and the layer's name."""
         self._write_layer = write_layer
         self.copy.unlink(missing_ok=True)
         if self.is_new_file():
             write_layer(self.copy, self.name)
             return
-        with self._opened() as original:
-            self._copied_version = self._version(original)
-            others = _contents(original).keys() - {self.name.lower(), "ogr_empty_table"}
+        with self._open_original() as original:
+            self._copied_version = self._data_version(original)
+            other_layers = _layer_kinds(original).keys() - {self.name.lower(), "ogr_empty_table"}
             with closing(sqlite3.connect(self.copy)) as copy:
                 original.backup(copy, progress=_stop_if_locked)
             write_layer(self.copy, self.name)
             with closing(sqlite3.connect(self.copy)) as copy:
-                # pyogrio starts a new file where GDAL cannot open the old one.
-                if not others <= _contents(copy).keys():
+                # If GDAL cannot open the copy, pyogrio starts a new file without the other layers.
+                if not other_layers <= _layer_kinds(copy).keys():
                     raise sqlite3.DatabaseError("GDAL cannot open it")
-        self._has_other_layers = bool(others - {"layer_styles"})
+        self._has_other_layers = bool(other_layers - {"layer_styles"})
 
     def write_back(self) -> None:
-        """Put the copy into the existing file. What others have saved meanwhile is kept."""
+        """Write the copy back into the existing GeoPackage.
+
+        If another program has saved to the file meanwhile, the copy is first made again, so that
+        its changes are kept.
+        """
         while True:
-            is_copy = self._original is not None
-            with self._opened() as original, closing(sqlite3.connect(self.copy)) as copy:
-                if is_copy and self._version(original) == self._copied_version:
+            was_copied = self._original is not None
+            with self._open_original() as original, closing(sqlite3.connect(self.copy)) as copy:
+                if was_copied and self._data_version(original) == self._copied_version:
                     copy.backup(original, progress=_stop_if_locked)
                     return
             self.write(self._write_layer)
@@ -104,7 +112,8 @@ class StagedLayer:
             self._original.close()
 
     @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
+    def _open_original(self) -> Iterator[sqlite3.Connection]:
+        """Yield the connection to the original file, and turn SQLite's errors into a Refusal."""
         try:
             if self._original is None:
                 self._original = sqlite3.connect(self.file, _WAIT_SECONDS, isolation_level=None)
@@ -112,12 +121,12 @@ class StagedLayer:
         except sqlite3.Error as error:
             raise Refusal(
                 f"The layer {self.name} cannot be written into {self.file} ({error}). Check that "
-                "the file is a sound GeoPackage, that no other program is writing to it and that "
-                "the disk has room; or give the output another name."
+                "the file is an undamaged GeoPackage, that no other program is writing to it and "
+                "that the disk has room; or give the output another name."
             ) from error
 
     @staticmethod
-    def _version(original: sqlite3.Connection) -> int:
+    def _data_version(original: sqlite3.Connection) -> int:
         """Wait for other writers, and return a number that changes whenever one has saved."""
         original.execute("BEGIN IMMEDIATE")
         [(version,)] = original.execute("PRAGMA data_version")
@@ -126,6 +135,6 @@ class StagedLayer:
 
 
 def _stop_if_locked(status: int, remaining: int, total: int) -> None:
-    """A backup would otherwise wait for ever."""
+    """Stop an SQLite backup if the database is locked. It would otherwise wait for ever."""
     if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         raise sqlite3.OperationalError("database is locked")

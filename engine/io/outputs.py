@@ -1,8 +1,8 @@
 """Outputs that appear whole or not at all.
 
-Each is written in a hidden folder beside its destination, and moved into place when the whole job
-has succeeded. The folder's name says which process owns it, so a later job can tell the leftovers
-of a killed one from the work of a running one.
+Each output is written in a hidden folder beside its destination, and moved into place when the
+whole job has succeeded. The folder's name says which process owns it, so a later job can tell the
+leftovers of a killed job from the work of a running job.
 """
 
 from __future__ import annotations
@@ -27,17 +27,18 @@ from .geopackages import StagedLayer
 from .replacing import check_replaceable, replaced_together
 
 _PREFIX = f".terrasigma-partial-{zlib.crc32(socket.gethostname().encode()):08x}-"
+"""How the name of a hidden folder begins. The checksum identifies this computer."""
 
 
-def _identity(path: str | Path) -> object:
-    """Equal for all spellings of one file, through links and letter case.
+def _file_identity(path: str | Path) -> object:
+    """Return a key that is equal for all paths to one file, whatever their links or letter case.
 
     Files that do not exist yet compare without case, as they would on Windows and macOS.
     """
     path = os.path.realpath(path)
     try:
         status = os.stat(path)
-        if status.st_ino:  # some network drives have no file numbers
+        if status.st_ino:  # Some network drives have no inode numbers.
             return status.st_dev, status.st_ino
     except OSError:
         pass
@@ -45,6 +46,7 @@ def _identity(path: str | Path) -> object:
 
 
 def _clear_leftovers(folder: Path) -> None:
+    """Remove the hidden folders that this computer's dead processes have left in `folder`."""
     for leftover in folder.glob(f"{_PREFIX}*"):
         owner = leftover.name.removeprefix(_PREFIX).partition("-")[0]
         if owner.isdecimal() and not psutil.pid_exists(int(owner)):
@@ -52,7 +54,8 @@ def _clear_leftovers(folder: Path) -> None:
 
 
 @contextmanager
-def _refusing_to_replace(destination: str | Path) -> Iterator[None]:
+def _refuse_if_not_replaceable(destination: str | Path) -> Iterator[None]:
+    """Turn an OSError into a Refusal which says that the file cannot be replaced."""
     try:
         yield
     except OSError as error:
@@ -63,33 +66,42 @@ def _refusing_to_replace(destination: str | Path) -> Iterator[None]:
 
 
 class Outputs:
-    """The outputs of one job, as a context. None may be a file or a layer that the job `reads`."""
+    """A context manager that moves a job's outputs into place if it ends without an error.
+
+    `reads` lists the files and layers that the job reads. No output may replace one of them.
+    """
 
     def __init__(self, reads: Iterable[str], feedback: Feedback) -> None:
         sources = [split_layer(source) for source in reads if source]
-        self._read_files = {_identity(path) for path, _ in sources}
-        self._read_layers = {(_identity(path), layer.lower()) for path, layer in sources if layer}
+        self._read_files = {_file_identity(path) for path, _ in sources}
+        self._read_layers = {
+            (_file_identity(path), layer.lower()) for path, layer in sources if layer
+        }
         self._feedback = feedback
-        self._taken: set[object] = set()
+        self._claimed_files: set[object] = set()
         self._staged: dict[Path, Path] = {}
+        """The temporary path of each output file, by its destination."""
         self._layers: list[StagedLayer] = []
         self._folders: list[Path] = []
 
     def stage(self, destination: str | Path) -> Path:
-        """Check that `destination` can be written, and return where to write it meanwhile."""
-        if _identity(destination) in self._read_files:
+        """Check that `destination` can be written, and return the temporary path to write to."""
+        if _file_identity(destination) in self._read_files:
             raise Refusal(f"{destination} is an input of this job; give the output another name.")
         target = self._claim(destination)
         if os.path.exists(target):
-            with self._feedback.replacing([str(target)]), _refusing_to_replace(destination):
+            with self._feedback.replacing([str(target)]), _refuse_if_not_replaceable(destination):
                 check_replaceable(target)
         self._staged[target] = self.scratch(target) / target.name
         return self._staged[target]
 
     def stage_layer(self, destination: str) -> StagedLayer:
-        """Check that a GeoPackage can take a layer. The job may read the file's other layers."""
+        """Check that a layer can be written into a GeoPackage, and return the object to write to.
+
+        The job may read other layers of the same file.
+        """
         path, name = split_layer(destination)[0], destination_layer(destination)
-        if (_identity(path), name.lower()) in self._read_layers:
+        if (_file_identity(path), name.lower()) in self._read_layers:
             raise Refusal(
                 f"The layer {name} of {path} is an input of this job; give the output another name."
             )
@@ -98,23 +110,23 @@ class Outputs:
         self._layers.append(layer)
         if os.path.exists(target):
             source = join_layer(str(target), name)
-            with self._feedback.replacing([source]), _refusing_to_replace(path):
+            with self._feedback.replacing([source]), _refuse_if_not_replaceable(path):
                 layer.check()
         return layer
 
     def _claim(self, destination: str | Path) -> Path:
-        """Refuse a destination that is not free for this output, and return its real path."""
-        identity = _identity(destination)
-        if identity in self._taken:
+        """Reserve a destination for one output, and return its real path."""
+        identity = _file_identity(destination)
+        if identity in self._claimed_files:
             raise Refusal(f"{destination} is named for two outputs; give each its own name.")
         target = Path(os.path.realpath(destination))
         if os.path.exists(target) and not os.path.isfile(target):
             raise Refusal(f"{destination} is not an ordinary file; give the output another name.")
-        self._taken.add(identity)
+        self._claimed_files.add(identity)
         return target
 
     def scratch(self, beside: str | Path) -> Path:
-        """A folder on the disk of `beside`, which is removed when the job ends."""
+        """Return a new folder on the same disk as `beside`. It is removed when the job ends."""
         parent = next(p for p in Path(os.path.realpath(beside)).parents if os.path.exists(p))
         try:
             if not any(folder.parent == parent for folder in self._folders):
@@ -129,16 +141,19 @@ class Outputs:
         return Path(folder)
 
     def _commit(self) -> None:
-        """A GeoPackage that exists is written last, because that alone cannot be undone."""
+        """Move all outputs into place.
+
+        Existing GeoPackages are written last, because that is the only step that cannot be undone.
+        """
         sources = [str(target) for target in self._staged if target.exists()]
         sources += [
-            join_layer(str(own.file), own.name) for own in self._layers if own.file.exists()
+            join_layer(str(layer.file), layer.name) for layer in self._layers if layer.file.exists()
         ]
         with self._feedback.replacing(sources):
-            new = {layer.file: layer.copy for layer in self._layers if layer.is_new_file()}
-            with replaced_together(self._staged | new):
+            new_files = {layer.file: layer.copy for layer in self._layers if layer.is_new_file()}
+            with replaced_together(self._staged | new_files):
                 for layer in self._layers:
-                    if layer.file not in new:
+                    if layer.file not in new_files:
                         layer.write_back()
 
     def __enter__(self) -> Self:
@@ -158,7 +173,7 @@ class Outputs:
             for folder in self._folders:
                 shutil.rmtree(folder, ignore_errors=True)
         if isinstance(error, OSError):
-            names = ", ".join(map(str, [*self._staged, *(own.file for own in self._layers)]))
+            names = ", ".join(map(str, [*self._staged, *(layer.file for layer in self._layers)]))
             raise Refusal(
                 f"{names} could not be written ({error.strerror or error.__cause__ or error}); "
                 "check that the disk has room and that no other program has the file open. "

@@ -19,10 +19,16 @@ SIDECARS = {
     ".tiff": _RASTER_SIDECARS,
     ".gpkg": ("-wal", "-shm", "-journal"),
 }
-"""Files that belong to one version of a file. Left beside a new one, they show the old numbers."""
+"""The endings of a file's sidecars: the extra files that belong to one version of that file.
 
-_PATIENCE_SECONDS = 2
-"""A virus scanner, or a map that is still being drawn, holds a file only for a moment."""
+If old sidecars stay beside a new file, programs show the old numbers.
+"""
+
+_WAIT_SECONDS = 2
+"""How long to wait for a file that is in use.
+
+A virus scanner, or a map that is still being drawn, holds a file only for a moment.
+"""
 
 
 def with_sidecars(path: Path) -> list[Path]:
@@ -35,7 +41,7 @@ def check_replaceable(path: Path) -> None:
     for file in filter(os.path.isfile, with_sidecars(path)):
         if not os.access(file, os.W_OK):
             raise PermissionError(errno.EACCES, "it is write-protected", str(file))
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _WAIT_SECONDS
         while True:
             try:
                 os.rename(file, file)  # This changes nothing. Windows refuses it for an open file.
@@ -48,44 +54,42 @@ def check_replaceable(path: Path) -> None:
 
 @contextmanager
 def replaced_together(staged: Mapping[Path, Path]) -> Iterator[None]:
-    """Move each staged file to its destination, and undo all that if a move or the body fails.
+    """Move each staged file to its destination. If a move or the `with` body fails, undo them.
 
     `staged` maps a destination to its finished file. The old files are first moved into a folder
-    beside them, which nothing else ever cleans. So even a killed process loses none, and never
-    leaves old and new outputs mixed.
+    beside them, which no other code ever removes. So even a killed process loses no old file, and
+    never leaves old and new outputs mixed.
     """
     for destination in staged:
         check_replaceable(destination)
     old_files = [file for path in staged for file in with_sidecars(path) if file.is_file()]
     folder_name = f"terrasigma-replaced-{uuid.uuid4().hex[:8]}"
     set_aside = [(file, file.parent / folder_name / file.name) for file in old_files]
-    moves = set_aside + [
-        (new, place)
-        for destination, file in staged.items()
-        for new, place in zip(with_sidecars(file), with_sidecars(destination), strict=True)
-        if new == file or new.exists()
-    ]
-    folders = {aside.parent for _, aside in set_aside}
-    begun = []
+    moves = list(set_aside)
+    for destination, staged_file in staged.items():
+        pairs = zip(with_sidecars(staged_file), with_sidecars(destination), strict=True)
+        moves += [(new, target) for new, target in pairs if new == staged_file or new.exists()]
+    backup_folders = {backup.parent for _, backup in set_aside}
+    started_moves = []
     try:
         for source, destination in moves:
             destination.parent.mkdir(parents=True, exist_ok=True)
-            begun.append((source, destination))
+            started_moves.append((source, destination))
             os.replace(source, destination)
         yield
     except BaseException as error:
-        for source, destination in reversed(begun):
+        for source, destination in reversed(started_moves):
             if not source.exists():
                 with suppress(OSError):
                     os.rename(destination, source)
-        for folder in folders:
+        for folder in backup_folders:
             with suppress(OSError):
                 folder.rmdir()
-        if left := [str(folder) for folder in folders if folder.exists()]:
+        if remaining := [str(folder) for folder in backup_folders if folder.exists()]:
             raise Refusal(
                 f"The outputs could not be replaced ({error}), and not all of the old ones could "
-                f"be put back. Move them back from {', '.join(left)}."
+                f"be put back. Move them back from {', '.join(remaining)}."
             ) from error
         raise
-    for folder in folders:
+    for folder in backup_folders:
         shutil.rmtree(folder, ignore_errors=True)

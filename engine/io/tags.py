@@ -15,68 +15,85 @@ from .rasters.writing import RasterWriter
 Writer = TypeVar("Writer", bound=RasterWriter)
 
 FORMAT = 1
+"""The version of the tags' format. A raster with another version is refused."""
 
 
 @dataclass(frozen=True)
 class Tags:
+    """TerraSigma's tags in a raster. Each field is stored as `TERRASIGMA_<FIELD>`."""
+
     role: str | None = None
+    """What the layer holds, such as the mean or the variance."""
     scene: str | None = None
     """The file name of the predictors."""
     scene_id: str | None = None
-    """Their fingerprint."""
+    """The fingerprint of the predictors, from `Raster.fingerprint`."""
     members: str | None = None
+    """The number of members that the layer comes from."""
     errors: str | None = None
     """How the errors are correlated, as in a model's card."""
 
     @classmethod
     def of(cls, raster: Raster) -> Tags:
+        """Read a raster's tags. A field is None if the raster does not have that tag."""
         tags = raster.dataset.tags()
         if tags.get("TERRASIGMA_FORMAT", str(FORMAT)) != str(FORMAT):
             raise Refusal(f"{raster.name} was written by a newer TerraSigma; update this one.")
         return cls(*(tags.get(f"TERRASIGMA_{field.upper()}") for field in vars(cls())))
 
     def encode(self) -> dict[str, str]:
+        """Return the tags as they are stored in a file. Empty fields are left out."""
         fields = {"format": str(FORMAT), **vars(self)}
         return {f"TERRASIGMA_{field.upper()}": value for field, value in fields.items() if value}
 
 
 def check_alike(lists: Mapping[str, tuple[Sequence[Raster], Sequence[str]]]) -> None:
-    """Refuse layers that are not of one scene, on one grid, and in one of their list's roles.
+    """Refuse rasters that have the wrong role, or that differ in their grid or their scene.
 
-    `lists` holds each parameter's rasters and the roles that it takes.
+    `lists` maps a parameter's id to the rasters given for it, and the roles that it accepts.
     """
-    every = [(name, r, roles) for name, (rasters, roles) in lists.items() for r in rasters]
-    first, known = every[0][1], None
-    for name, raster, roles in every:
+    inputs = [
+        (parameter, raster, roles)
+        for parameter, (rasters, roles) in lists.items()
+        for raster in rasters
+    ]
+    _, first, _ = inputs[0]
+    first_with_scene = None
+    for parameter, raster, roles in inputs:
         tags = Tags.of(raster)
         if tags.role and tags.role not in roles:
             raise Refusal(
-                f"{raster.name} is in {name}, but it is the {tags.role} layer of a prediction; "
-                f"give the {roles[0]} layer there."
+                f"{raster.name} is in {parameter}, but it is the {tags.role} layer of a "
+                f"prediction; give the {roles[0]} layer there."
             )
         if difference := first.grid.difference(raster.grid):
             raise Refusal(
                 f"{raster.name} differs from {first.name} in {difference}; give layers on one grid."
             )
         if tags.scene_id:
-            known = known or (raster.name, tags)
-            if tags.scene_id != known[1].scene_id:
+            if first_with_scene is None:
+                first_with_scene = raster.name, tags
+            other_name, other_tags = first_with_scene
+            if tags.scene_id != other_tags.scene_id:
                 raise Refusal(
-                    f"{raster.name} and {known[0]} were predicted from different scenes "
-                    f"({tags.scene} and {known[1].scene}); give the layers of one scene."
+                    f"{raster.name} and {other_name} were predicted from different scenes "
+                    f"({tags.scene} and {other_tags.scene}); give the layers of one scene."
                 )
 
 
 @dataclass(frozen=True)
 class Layer:
+    """The description of an output raster: its role, and each band's name, unit and tags."""
+
     role: str
     names: Sequence[str]
     units: Sequence[str | None]
     band_tags: Sequence[Mapping[str, str]] = ()
 
     def open(self, kind: type[Writer], path: Path, grid: Grid, tags: Tags, cog: bool) -> Writer:
+        """Create the layer's file, and return a writer of the class `kind` for it."""
         encoded = replace(tags, role=self.role).encode()
         writer = kind(path, grid, self.names, self.units, encoded, cog)
-        for band, own in enumerate(self.band_tags, 1):
-            writer.dataset.update_tags(band, **own)
+        for band, band_tags in enumerate(self.band_tags, 1):
+            writer.dataset.update_tags(band, **band_tags)
         return writer

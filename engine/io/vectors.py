@@ -1,4 +1,4 @@
-"""Geometries on a grid."""
+"""Read vector features, and place their geometries on a raster's grid."""
 
 from __future__ import annotations
 
@@ -14,10 +14,15 @@ from ..support.arrays import Floats, Geometries, Mask
 from .rasters.grid import Grid
 from .tables.table import Table, read_table
 
-_NOWHERE = 1e30
+_OUTSIDE_CRS = 1e30
+"""The coordinate that marks a point which cannot be transformed into the target CRS."""
+
+_SEGMENTS = 64
+"""Before a geometry changes its CRS, its outline is divided into at least this many segments."""
 
 
 def read_features(source: str) -> Table:
+    """Read a vector layer. A table without geometries is refused."""
     table = read_table(source)
     if table.geometries is None:
         raise Refusal(
@@ -28,43 +33,47 @@ def read_features(source: str) -> Table:
 
 
 def coordinates(crs: CRS | None) -> Grid:
-    """The grid whose pixel coordinates are the CRS's own."""
+    """Return a grid whose pixel coordinates equal the coordinates of the CRS."""
     return Grid(1, 1, Affine.identity(), crs)
 
 
 def moved(geometries: Geometries, source: Grid, target: Grid) -> Geometries:
-    """From one grid's pixel coordinates to another's; None for those that its CRS cannot hold."""
+    """Return the geometries, transformed from the pixel coordinates of `source` to `target`'s.
+
+    A geometry becomes None if one of its points cannot be transformed into the target's CRS.
+    """
     if source.crs and target.crs and source.crs != target.crs:
         # An edge that is straight in one CRS is curved in another.
-        lengths = np.nan_to_num(shapely.length(geometries)) / 64
+        lengths = np.nan_to_num(shapely.length(geometries)) / _SEGMENTS
         geometries = shapely.segmentize(geometries, np.where(lengths > 0, lengths, 1))
 
     def move(points: Floats) -> Floats:
         if len(points):
             points = np.column_stack(source.pixels_in(target, points[:, 0], points[:, 1]))
-        return np.where(np.isfinite(points), points, _NOWHERE)
+        return np.where(np.isfinite(points), points, _OUTSIDE_CRS)
 
     geometries = shapely.transform(geometries, move)
-    return np.where(shapely.bounds(geometries)[:, 2] >= _NOWHERE, None, geometries)
+    return np.where(shapely.bounds(geometries)[:, 2] >= _OUTSIDE_CRS, None, geometries)
 
 
 def in_pixels(features: Table, grid: Grid) -> Geometries:
+    """Return the features' geometries in the grid's pixel coordinates."""
     if features.crs and grid.transform.is_identity:
         raise Refusal(
-            f"{features.name} has a CRS but the raster has no map grid, so it cannot be placed; "
-            "georeference or warp the raster."
+            f"{features.name} has a CRS but the raster has no map grid, so the features cannot be "
+            "placed on the raster; georeference or warp the raster."
         )
     return moved(features.geometries, coordinates(features.crs), grid)
 
 
 def polygons_of(shapes: Geometries) -> Geometries:
-    """The polygons that the shapes are made of, without any points and lines."""
+    """Return the single polygons that the shapes are made of. Points and lines are left out."""
     parts = shapely.get_parts(shapely.get_parts(shapes))
     return parts[(shapely.get_dimensions(parts) == 2) & ~shapely.is_empty(parts)]
 
 
 class Polygons:
-    """Polygons in pixel coordinates. A pixel is inside if its centre is."""
+    """The polygons of a vector layer, in a grid's pixel coordinates."""
 
     def __init__(self, features: Table, grid: Grid) -> None:
         geometries = in_pixels(features, grid)
@@ -75,13 +84,14 @@ class Polygons:
         self.bounds: list[float] = shapely.total_bounds(self._shapes).tolist()
 
     def __call__(self, window: Window) -> Mask:
+        """Return a mask of the window's pixels whose centre is inside a polygon."""
         (top, bottom), (left, right) = window.toranges()
         near = self._shapes[self._tree.query(shapely.box(left, top, right, bottom))]
         return covered(near, window)
 
 
 def covered(shapes: Geometries, window: Window) -> Mask:
-    """Which of the window's pixels have their centre in one of the polygons."""
+    """Return a mask of the window's pixels whose centre is inside a polygon of the shapes."""
     size = window.height, window.width
     parts = polygons_of(shapes)
     if not len(parts):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
-"""Values, with NaN for missing."""
+"""An array of floating-point values, in which NaN marks a missing value."""
 
 Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]

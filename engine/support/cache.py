@@ -1,4 +1,7 @@
-"""The cache, for what can be made again. TERRASIGMA_CACHE moves it."""
+"""The cache: folders for files that can be made again if they are lost.
+
+The environment variable TERRASIGMA_CACHE sets where the cache is.
+"""
 
 from __future__ import annotations
 
@@ -10,30 +13,36 @@ from pathlib import Path
 
 import platformdirs
 
-_KEPT_SECONDS = 14 * 86_400
-_KEPT_BYTES = 4 << 30
+_MAX_AGE_SECONDS = 14 * 86_400
+_MAX_FOLDER_BYTES = 4 << 30
 
-_OWN_FILES = {
+_FILE_PATTERNS = {
     "compiled": r"\d+\.blob",
     "verdicts": r"[0-9a-f]{32}\.(msgpack|json)",
     "training": r"[0-9a-f]{32}\.(pt|\d+)",
 }
-"""The names of the files that TerraSigma writes into each folder. No other file is ever deleted."""
+"""The pattern of the file names that TerraSigma writes in each folder. Only these are deleted."""
 
 
 def cache_folder(name: str) -> Path:
-    """Return a folder in the cache, cleared of old files. It is missing if it cannot be made."""
+    """Return a folder in the cache, after deleting the files that are too old or do not fit.
+
+    If the folder cannot be made, its path is still returned.
+    """
     if chosen := os.environ.get("TERRASIGMA_CACHE"):
-        folder = Path(chosen, "terrasigma-cache", name)  # The user's own files may lie beside it.
+        # The chosen folder may hold the user's own files, so the cache gets a subfolder.
+        folder = Path(chosen, "terrasigma-cache", name)
     else:
         folder = Path(platformdirs.user_cache_dir("terrasigma", False), name)
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        own = [file for file in folder.iterdir() if re.fullmatch(_OWN_FILES[name], file.name)]
-        size = 0
-        for file in sorted(own, key=os.path.getmtime, reverse=True):
+        cached = [
+            file for file in folder.iterdir() if re.fullmatch(_FILE_PATTERNS[name], file.name)
+        ]
+        total_bytes = 0
+        for file in sorted(cached, key=os.path.getmtime, reverse=True):
             status = file.stat()
-            size += status.st_size
-            if size > _KEPT_BYTES or time.time() - status.st_mtime > _KEPT_SECONDS:
+            total_bytes += status.st_size
+            if total_bytes > _MAX_FOLDER_BYTES or time.time() - status.st_mtime > _MAX_AGE_SECONDS:
                 file.unlink()
     return folder

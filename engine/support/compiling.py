@@ -1,4 +1,7 @@
-"""How loops over pixels are compiled, where numpy would take longer than the networks."""
+"""The decorator that compiles loops over pixels with numba.
+
+It is used where the same work in numpy would take longer than running the networks.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,8 @@ from typing import Any
 
 import numba
 
-# Reordering is allowed, which lets the loops over pixels be vectorised; dropping NaN is not.
+# The compiler may reorder arithmetic, which lets it vectorise the loops. It may not assume that
+# there is no NaN.
 compiled: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
     cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
 )

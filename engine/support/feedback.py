@@ -8,22 +8,28 @@ from contextlib import AbstractContextManager, nullcontext
 
 
 class Feedback:
-    """Says nothing. Each interface overrides what it can show."""
+    """Receives a job's progress and messages.
+
+    This base class ignores them. Each user interface overrides the methods for what it can show.
+    """
 
     def progress(self, fraction: float) -> None:
-        """The share of the job that is done, from 0 to 1."""
+        """Report the share of the job that is done, from 0 to 1."""
 
     def info(self, text: str) -> None:
-        """A line for the log."""
+        """Add a line to the log."""
 
     def warning(self, text: str) -> None:
-        """A line for the log that the user should not miss."""
+        """Add a line to the log, marked so that the user does not miss it."""
 
     def partial(self, folder: str) -> None:
-        """A folder of unfinished files, to remove if the job is killed."""
+        """Report a folder of unfinished files, which should be removed if the job is killed."""
 
     def replacing(self, sources: Sequence[str]) -> AbstractContextManager[None]:
-        """A context in which these files or layers may be replaced, so they must not be open."""
+        """Return a context in which the job may replace these files or layers.
+
+        A user interface that has them open must keep them closed until the context ends.
+        """
         return nullcontext()
 
 
@@ -38,7 +44,10 @@ class LoggingFeedback(Feedback):
 
 
 class Stage(Feedback):
-    """The part of a job that takes its progress from `start` to `end`."""
+    """The feedback for one stage of a job, which passes everything on to the job's feedback.
+
+    While the stage's progress goes from 0 to 1, that of the `whole` job goes from `start` to `end`.
+    """
 
     def __init__(self, whole: Feedback, start: float, end: float) -> None:
         self._whole, self._start, self._end = whole, start, end
@@ -60,7 +69,7 @@ class Stage(Feedback):
 
 
 class Recorder(Feedback):
-    """Keeps the log, for a worker to send back."""
+    """Collects the lines of the log, so that a worker of a cluster can send them back."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []

@@ -6,11 +6,13 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+_MAX_STEM_BYTES = 160
+
 _layer_names: dict[str, str] = {}
 
 
 def set_layer_names(names: Mapping[str, str]) -> None:
-    """Take the names that the next job's sources have in the QGIS project."""
+    """Store the names that the next job's sources have in the QGIS project."""
     _layer_names.clear()
     _layer_names.update(names)
 
@@ -21,28 +23,39 @@ def file_name(source: str) -> str:
 
 
 def layer_name(source: str) -> str:
-    """Return what messages call a source: its name in the QGIS project, or else its file's."""
+    """Return what messages call a source: its name in the QGIS project, or else its file name."""
     return _layer_names.get(source) or file_name(source)
 
 
 def safe_stem(name: str) -> str:
-    """A file's or a layer's name without its extension, fit to begin a file name on any system."""
-    stem = re.sub(r'\.[A-Za-z]\w{0,4}(?=$|"?:)', "", re.split(r"[/\\]", name)[-1])
+    """Return a file's or a layer's name in a form that can begin a file name on any system.
+
+    The folder and the extension are removed, forbidden characters are replaced, and a long name is
+    shortened.
+    """
+    last_part = re.split(r"[/\\]", name)[-1]
+    # The extension is at the end, or before a colon as in GDAL's `NETCDF:"file.nc":variable`.
+    stem = re.sub(r'\.[A-Za-z]\w{0,4}(?=$|"?:)', "", last_part)
     stem = re.sub(r'[<>:"|?*\x00-\x1f]+', "_", stem).strip(" .")
-    return stem.encode(errors="replace")[:160].decode(errors="ignore") or "layer"
+    return stem.encode(errors="replace")[:_MAX_STEM_BYTES].decode(errors="ignore") or "layer"
 
 
 def distinct(names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
-    """The names, with _2, _3, … added where one repeats or is taken, in any letter case."""
-    used, own, found = {name.casefold() for name in taken}, {n.casefold() for n in names}, []
+    """Return the names, with _2, _3, … added to any that repeats or is in `taken`.
+
+    Names that differ only in letter case count as equal.
+    """
+    used = {name.casefold() for name in taken}
+    requested = {name.casefold() for name in names}
+    unique_names = []
     for name in names:
         candidate, number = name, 1
-        while candidate.casefold() in used or (number > 1 and candidate.casefold() in own):
+        while candidate.casefold() in used or (number > 1 and candidate.casefold() in requested):
             number += 1
             candidate = f"{name}_{number}"
         used.add(candidate.casefold())
-        found.append(candidate)
-    return found
+        unique_names.append(candidate)
+    return unique_names
 
 
 def counted(count: int, noun: str) -> str:

@@ -12,34 +12,46 @@ from .arrays import Floats, Integers
 
 
 class Reservoir:
-    """An even sample of bounded size from rows that come in batches."""
+    """A uniform random sample of at most `size` rows, from rows that arrive in batches.
+
+    Each row gets a random key, and the rows with the smallest keys are the sample.
+    """
 
     def __init__(self, size: int) -> None:
-        self._size, self._generator = size, np.random.default_rng(0)
+        self._size = size
+        self._generator = np.random.default_rng(0)
         self._rows: list[NDArray[Any]] = []
         self._keys: list[Floats] = []
-        self._cut, self._held = 1.0, 0
+        self._key_limit = 1.0
+        """A new row can enter the sample only if its key is below this limit."""
+        self._stored_count = 0
         self.count = 0
         """How many rows have been offered."""
 
     def add(self, rows: NDArray[Any]) -> None:
+        """Offer these rows to the sample."""
         self.draw(len(rows), lambda picks: rows[picks])
 
     def draw(self, count: int, rows_at: Callable[[Integers], NDArray[Any]]) -> None:
-        """Add `count` rows, of which only those that may be kept need to be made."""
+        """Offer `count` rows to the sample, without having to build all of them.
+
+        `rows_at` gets the indices of the rows that may be kept, and returns those rows.
+        """
         keys = self._generator.random(count)
-        picks = np.flatnonzero(keys < self._cut)
+        picks = np.flatnonzero(keys < self._key_limit)
         self._rows.append(rows_at(picks))
         self._keys.append(keys[picks])
-        self._held, self.count = self._held + len(picks), self.count + count
-        if self._held > 2 * self._size:
-            self.rows()
+        self._stored_count += len(picks)
+        self.count += count
+        if self._stored_count > 2 * self._size:
+            self.rows()  # This frees the rows that are not in the sample.
 
     def rows(self) -> NDArray[Any]:
-        """In random order."""
+        """Return the sample, in random order, and discard all other stored rows."""
         keys = np.concatenate(self._keys)
         kept = np.argsort(keys)[: self._size]
         self._rows, self._keys = [np.concatenate(self._rows)[kept]], [keys[kept]]
-        self._held = len(kept)
-        self._cut = keys[kept[-1]] if len(kept) == self._size else self._cut
+        self._stored_count = len(kept)
+        if len(kept) == self._size:
+            self._key_limit = keys[kept[-1]]
         return self._rows[0]

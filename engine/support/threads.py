@@ -1,4 +1,4 @@
-"""Stages that run beside each other in threads, in order and in bounded memory."""
+"""Run the stages of a job at the same time in threads, with results in order and bounded memory."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 
 def cores() -> int:
-    """How many physical cores this process may use. TERRASIGMA_THREADS overrides it."""
+    """Return how many physical cores this process may use, or TERRASIGMA_THREADS if it is set."""
     if (chosen := os.environ.get("TERRASIGMA_THREADS", "")).isdecimal():
         return max(1, int(chosen))
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -24,7 +24,10 @@ def cores() -> int:
 
 
 class Pipeline:
-    """A context in which stages run. When it ends, none is still running."""
+    """A context manager that runs work in threads.
+
+    On exit, it cancels the work that has not started, and waits for the work that is running.
+    """
 
     def __init__(self) -> None:
         self._pools: list[ThreadPoolExecutor] = []
@@ -32,7 +35,10 @@ class Pipeline:
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], workers: int = 1
     ) -> Iterator[Result]:
-        """Like the built-in `map`, but working `workers` items ahead of the consumer."""
+        """Yield `function(item)` for each item, in order.
+
+        The calls run in `workers` threads, up to `workers` items ahead of the consumer.
+        """
         pool = ThreadPoolExecutor(workers)
         self._pools.append(pool)
         pending: deque[Future[Result]] = deque()
@@ -49,7 +55,7 @@ class Pipeline:
         return self._pools[-1].submit(work)
 
     def ahead(self, items: Iterator[Item]) -> Iterator[Item]:
-        """The same items, none of which is None, made in a thread of their own."""
+        """Yield the items, while another thread produces the next one. No item may be None."""
         for item in self.map(lambda _: next(items, None), count()):
             if item is None:
                 return

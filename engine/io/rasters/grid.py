@@ -19,10 +19,20 @@ from rasterio.windows import Window
 from ...support.arrays import Floats
 
 EARTH_RADIUS = 6_378_137.0
+"""The radius of the WGS 84 ellipsoid at the equator, in metres."""
+
+_TOLERANCE_PIXELS = 0.01
+"""Two grids have the same position if their corners are at most this far apart."""
 
 
 @dataclass(frozen=True)
 class Grid:
+    """A raster's size in pixels, and its georeferencing.
+
+    A raster without a map grid has the identity as its transform. It may still be located by
+    ground control points (`gcps`) or by rational polynomial coefficients (`rpcs`).
+    """
+
     width: int
     height: int
     transform: Affine
@@ -33,6 +43,7 @@ class Grid:
 
     @classmethod
     def of(cls, dataset: Any) -> Grid:
+        """Return the grid of a rasterio dataset."""
         gcps, gcp_crs = dataset.gcps
         size = dataset.width, dataset.height
         return cls(
@@ -41,6 +52,7 @@ class Grid:
 
     @property
     def window(self) -> Window:
+        """The window that covers the whole grid."""
         return Window(0, 0, self.width, self.height)
 
     @property
@@ -52,54 +64,65 @@ class Grid:
         """
         if self.crs is None or self.transform.is_identity:
             return None
-        metres = self.crs.units_factor[1] * (EARTH_RADIUS if self.crs.is_geographic else 1)
+        metres_per_unit = self.crs.units_factor[1]
+        if self.crs.is_geographic:  # The factor of a geographic CRS converts to radians.
+            metres_per_unit *= EARTH_RADIUS
         t = self.transform
-        return math.hypot(t.a, t.d) * metres, math.hypot(t.b, t.e) * metres
+        return math.hypot(t.a, t.d) * metres_per_unit, math.hypot(t.b, t.e) * metres_per_unit
 
     def scaled(self, x: float, y: float) -> Grid:
-        """The grid over the same ground whose pixels are `x` times as wide and `y` as high."""
+        """Return a grid over the same ground, with pixels `x` times as wide and `y` as high."""
         size = max(1, round(self.width / x)), max(1, round(self.height / y))
-        return self._moved(Affine.scale(x, y), *size)
+        return self._transformed(Affine.scale(x, y), *size)
 
     def cropped(self, window: Window) -> Grid:
+        """Return the grid of a window."""
+        if window == self.window:
+            return self
         corner = Affine.translation(window.col_off, window.row_off)
-        return self if window == self.window else self._moved(corner, window.width, window.height)
+        return self._transformed(corner, window.width, window.height)
 
-    def _moved(self, change: Affine, width: int, height: int) -> Grid:
-        """The grid whose pixel coordinates `change` turns into this one's."""
-        x, _, left, _, y, top = change[:6]
-        rpcs = self.rpcs and RPC(
-            **self.rpcs.to_dict()
-            | {
-                "samp_off": (self.rpcs.samp_off + 0.5 - left) / x - 0.5,
-                "samp_scale": self.rpcs.samp_scale / x,
-                "line_off": (self.rpcs.line_off + 0.5 - top) / y - 0.5,
-                "line_scale": self.rpcs.line_scale / y,
+    def _transformed(self, change: Affine, width: int, height: int) -> Grid:
+        """Return a scaled or shifted grid. `change` maps its pixel coordinates to this grid's."""
+        x_scale, _, left, _, y_scale, top = change[:6]
+        rpcs = self.rpcs
+        if rpcs:
+            changed = {
+                "samp_off": (rpcs.samp_off + 0.5 - left) / x_scale - 0.5,
+                "samp_scale": rpcs.samp_scale / x_scale,
+                "line_off": (rpcs.line_off + 0.5 - top) / y_scale - 0.5,
+                "line_scale": rpcs.line_scale / y_scale,
             }
-        )
+            rpcs = RPC(**(rpcs.to_dict() | changed))
         gcps = tuple(
-            GroundControlPoint((p.row - top) / y, (p.col - left) / x, p.x, p.y, p.z, p.id)
-            for p in self.gcps
+            GroundControlPoint(
+                (gcp.row - top) / y_scale, (gcp.col - left) / x_scale, gcp.x, gcp.y, gcp.z, gcp.id
+            )
+            for gcp in self.gcps
         )
-        by_points = self.transform.is_identity and (gcps or rpcs)
-        transform = self.transform if by_points else self.transform @ change
+        has_only_gcps_or_rpcs = self.transform.is_identity and (gcps or rpcs)
+        transform = self.transform if has_only_gcps_or_rpcs else self.transform @ change
         return Grid(width, height, transform, self.crs, gcps, self.gcp_crs, rpcs)
 
     def difference(self, other: Grid) -> str | None:
-        """In what the other grid differs from this one, if it does."""
+        """Return what differs in the other grid, in words for a message, or None if nothing."""
         if (self.width, self.height) != (other.width, other.height):
             return f"size ({other.width} × {other.height}, not {self.width} × {self.height})"
         if self.crs != other.crs:
             return "CRS"
         corners = (0, 0), (self.width, 0), (0, self.height)
-        to_own = ~self.transform @ other.transform
-        if any(math.dist(to_own @ corner, corner) > 0.01 for corner in corners):
+        from_other = ~self.transform @ other.transform
+        if any(math.dist(from_other @ corner, corner) > _TOLERANCE_PIXELS for corner in corners):
             return "position or pixel size"
-        own, others = ([(p.row, p.col, p.x, p.y) for p in grid.gcps] for grid in (self, other))
-        return "ground control points" if own != others else None
+        gcps = [(gcp.row, gcp.col, gcp.x, gcp.y) for gcp in self.gcps]
+        other_gcps = [(gcp.row, gcp.col, gcp.x, gcp.y) for gcp in other.gcps]
+        return "ground control points" if gcps != other_gcps else None
 
     def pixels_in(self, other: Grid, columns: Floats, rows: Floats) -> tuple[Floats, Floats]:
-        """Where these pixel coordinates are in the other grid's; infinite where they are nowhere."""
+        """Convert pixel coordinates of this grid to columns and rows of the other grid.
+
+        The result is not finite for a point that cannot be transformed into the other CRS.
+        """
         x, y = self.transform @ (columns, rows)
         if self.crs and other.crs and self.crs != other.crs:
             x, y = transform_points(self.crs, other.crs, x, y)
@@ -108,7 +131,11 @@ class Grid:
         return columns, rows
 
     def window_in(self, other: Grid, window: Window) -> Window | None:
-        """The window of the other grid that holds this one's; it may reach beyond that grid."""
+        """Return the window of the other grid that contains a window of this grid.
+
+        The result may reach beyond the other grid. It is None if no point of the window can be
+        transformed into the other CRS.
+        """
         steps = np.linspace(0, 1, 9)
         mesh = np.meshgrid(
             window.col_off + steps * window.width, window.row_off + steps * window.height
@@ -123,10 +150,10 @@ class Grid:
 
 
 def transform_points(source: CRS, target: CRS, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Coordinates in another CRS; infinite where that CRS does not reach."""
+    """Return the coordinates in the target CRS. They are infinite where that CRS does not reach."""
     try:
         x, y = np.array(warp.transform(source, target, x, y))
-    except CPLE_BaseError:  # rasterio gives up on all points when one fails
+    except CPLE_BaseError:  # rasterio gives up on all points when one fails, so try each half.
         if len(x) == 1:
             return np.full(1, np.inf), np.full(1, np.inf)
         half = len(x) // 2
@@ -139,7 +166,7 @@ def transform_points(source: CRS, target: CRS, x: Floats, y: Floats) -> tuple[Fl
 
 
 def overlap(first: Window, second: Window) -> Window | None:
-    """What two windows share, if anything."""
+    """Return the intersection of two windows, or None if they do not overlap."""
     left, top = max(first.col_off, second.col_off), max(first.row_off, second.row_off)
     right = min(first.col_off + first.width, second.col_off + second.width)
     bottom = min(first.row_off + first.height, second.row_off + second.height)
@@ -147,24 +174,25 @@ def overlap(first: Window, second: Window) -> Window | None:
 
 
 def grown(window: Window, margin: int) -> Window:
+    """Return the window with `margin` pixels added on every side."""
     left, top, width, height = window.flatten()
     return Window(left - margin, top - margin, width + 2 * margin, height + 2 * margin)
 
 
 def relative(inner: Window, outer: Window) -> Window:
-    """`inner`, counted from the corner of `outer`."""
+    """Return `inner` with its offsets counted from the top left corner of `outer`."""
     top, left = inner.row_off - outer.row_off, inner.col_off - outer.col_off
     return Window(left, top, inner.width, inner.height)
 
 
 def within(inner: Window, outer: Window) -> tuple[Any, slice, slice]:
-    """The index of `inner` in an array that holds `outer` on its last two axes."""
+    """Return the index that selects `inner` from an array whose last two axes cover `outer`."""
     (top, bottom), (left, right) = relative(inner, outer).toranges()
     return ..., slice(top, bottom), slice(left, right)
 
 
 def split(window: Window, width: int, height: int) -> Iterator[Window]:
-    """The parts of a window, row by row, cut at the multiples of `width` and `height`."""
+    """Yield the pieces of a window, row by row, cut at the multiples of `width` and `height`."""
     left, top = window.col_off, window.row_off
     right, bottom = left + window.width, top + window.height
     for y in range(top - top % height, bottom, height):

@@ -24,12 +24,12 @@ from .containers import has_channels_last, open_dataset, turned
 from .environment import hold_chunks
 from .grid import Grid, overlap, within
 
-# Writers round "the lowest float32" in many ways, so anything this large is a nodata value.
-_SENTINEL = 3e38
+_NODATA_MAGNITUDE = 3e38
+"""A value this large counts as nodata, because programs round "the lowest float32" in many ways."""
 
 
 class BandSource(Protocol):
-    """Bands on a grid."""
+    """Anything that has bands on a grid and can be read by windows, such as a `Raster`."""
 
     @property
     def grid(self) -> Grid: ...
@@ -38,7 +38,7 @@ class BandSource(Protocol):
     def count(self) -> int: ...
 
     def read(self, window: Window) -> Floats:
-        """An array of (band, row, column). Pixels beyond the grid are missing."""
+        """Return the window as an array of (band, row, column). Pixels beyond the grid are NaN."""
 
 
 class Raster:
@@ -48,25 +48,26 @@ class Raster:
         self.path = path
         self.name = layer_name(path)
         self.dataset = open_dataset(path)
-        self._own_files = self.dataset.files
+        self._direct_files = self.dataset.files
         if has_channels_last(self.dataset):
             with self.dataset:
                 self.dataset = turned(self.dataset)
         try:
-            self._check()
+            self._check_supported()
         except Refusal:
             self.dataset.close()
             raise
         self.grid = Grid.of(self.dataset)
         self.cached_columns = hold_chunks(self.dataset)
-        """Over this width, a chunk of the file is decoded only once."""
+        """The width, in pixels, that can be read without decoding a chunk of the file twice."""
         roles = self.dataset.colorinterp
-        self._alphas = [i for i, role in enumerate(roles, 1) if role == ColorInterp.alpha]
-        self.data_bands = [i for i in self.dataset.indexes if i not in self._alphas]
-        """The numbers of the bands, without alpha."""
+        self._alpha_bands = [i for i, role in enumerate(roles, 1) if role == ColorInterp.alpha]
+        self.data_bands = [i for i in self.dataset.indexes if i not in self._alpha_bands]
+        """The numbers of all bands that are not alpha bands."""
         self.select(self.data_bands or self.dataset.indexes)
 
-    def _check(self) -> None:
+    def _check_supported(self) -> None:
+        """Refuse a raster that has no bands, is too large, or holds complex numbers."""
         dataset = self.dataset
         if not dataset.count:
             raise Refusal(
@@ -87,7 +88,10 @@ class Raster:
             raise Refusal(f"{self.name} holds complex numbers; convert them to amplitude first.")
 
     def select(self, bands: Sequence[int]) -> None:
-        """Read these bands, numbered from 1, from now on. An alpha band among them is no mask."""
+        """Choose the bands that `read` returns. They are numbered from 1.
+
+        An alpha band that is chosen is read as data, and is not used as a mask.
+        """
         if max(bands) > self.dataset.count:
             raise Refusal(
                 f"{self.name} has {self.dataset.count} bands, so BANDS cannot name {max(bands)}."
@@ -95,25 +99,22 @@ class Raster:
         self.bands = list(bands)
         self.count = len(bands)
         dataset = self.dataset
-        self._dtypes, self._nodata, self._scales, self._offsets, flags = (
-            dict(enumerate(values, 1))
-            for values in (
-                dataset.dtypes,
-                dataset.nodatavals,
-                dataset.scales,
-                dataset.offsets,
-                dataset.mask_flag_enums,
-            )
+        self._dtypes = dict(enumerate(dataset.dtypes, 1))
+        self._nodata = dict(enumerate(dataset.nodatavals, 1))
+        self._scales = dict(enumerate(dataset.scales, 1))
+        self._offsets = dict(enumerate(dataset.offsets, 1))
+        mask_flags = dict(enumerate(dataset.mask_flag_enums, 1))
+        # This class applies nodata values and alpha bands itself. Other masks must be read from
+        # GDAL: either one that all bands share, or one for each band.
+        self._has_shared_mask = mask_flags[bands[0]] in (
+            [MaskFlags.per_dataset],
+            [MaskFlags.per_dataset, MaskFlags.nodata],
         )
-        # Nodata and alpha are applied here. These are the masks that only GDAL knows.
-        self._shared_mask = flags[bands[0]] == [MaskFlags.per_dataset] or flags[bands[0]] == [
-            MaskFlags.per_dataset,
-            MaskFlags.nodata,
-        ]
-        self._own_masks = {band for band in bands if not flags[band]}
-        self._ranges = {band: self._nodata_ranges(band) for band in bands}
+        self._bands_with_masks = {band for band in bands if not mask_flags[band]}
+        self._nodata_ranges = {band: self._read_nodata_ranges(band) for band in bands}
 
-    def _nodata_ranges(self, band: int) -> Floats:
+    def _read_nodata_ranges(self, band: int) -> Floats:
+        """Return the ranges that the user set as nodata in QGIS, as rows of (lowest, highest)."""
         try:
             ranges = np.reshape(json.loads(self.dataset.tags(band).get(NODATA_TAG, "[]")), (-1, 2))
             return np.where(np.isnan(ranges), (-np.inf, np.inf), ranges)
@@ -121,7 +122,7 @@ class Raster:
             raise Refusal(f"The tag {NODATA_TAG} in {self.name} is damaged; remove it.") from error
 
     def declare(self, nodata: float, scale: float, offset: float) -> None:
-        """Set what the file itself does not say, for the selected bands."""
+        """Set the selected bands' nodata value, scale and offset, for a file that lacks them."""
         for band in self.bands:
             self._nodata[band], self._scales[band], self._offsets[band] = nodata, scale, offset
 
@@ -143,25 +144,31 @@ class Raster:
     @property
     def files(self) -> list[str]:
         """Every file that this raster is made of, through any depth of virtual rasters."""
-        found = dict.fromkeys([self.path, *self._own_files])
-        unopened = [path for path in list(found)[1:] if path != self.path]
+        files = dict.fromkeys([self.path, *self._direct_files])
+        unopened = [path for path in files if path != self.path]
         while unopened:
             path = unopened.pop()
             if path.lower().endswith(".vrt") and os.path.exists(path):
                 with open_dataset(path) as nested:
-                    unopened += [name for name in nested.files if name not in found]
-                    found.update(dict.fromkeys(nested.files))
-        return list(found)
+                    unopened += [name for name in nested.files if name not in files]
+                    files.update(dict.fromkeys(nested.files))
+        return list(files)
 
     def fingerprint(self) -> str:
-        """The same for every copy of this scene, whatever its name: a hash of some pixels."""
+        """Return a hash of some pixels. It is the same for every copy of this scene."""
         digest = hashlib.sha256()
         for share in (0.2, 0.5, 0.8):
             window = Window(int(self.grid.width * share), int(self.grid.height * share), 64, 64)
-            digest.update(self._fetch(self.dataset.read, 1, overlap(window, self.grid.window)))
+            digest.update(
+                self._read_or_refuse(self.dataset.read, 1, overlap(window, self.grid.window))
+            )
         return digest.hexdigest()[:16]
 
     def read(self, window: Window, dtype: DTypeLike = np.float32) -> Floats:
+        """Return the selected bands as an array of (band, row, column).
+
+        Scales and offsets are applied. Missing pixels, and pixels beyond the grid, are NaN.
+        """
         inside = overlap(window, self.grid.window)
         if inside == window:
             return self._read_inside(window, dtype)
@@ -171,42 +178,49 @@ class Raster:
         return values
 
     def _read_inside(self, window: Window, dtype: DTypeLike) -> Floats:
+        """Read a window that lies inside the grid, and apply the masks that all bands share."""
+        # rasterio can read only bands of one data type in one call.
         parts = [
-            self._read_alike(list(bands), window, dtype)
-            for _, bands in groupby(self.bands, self._dtypes.get)  # rasterio reads one type a call
+            self._read_bands(list(bands), window, dtype)
+            for _, bands in groupby(self.bands, self._dtypes.get)
         ]
         values = parts[0] if len(parts) == 1 else np.concatenate(parts)
         masks = [
-            self._fetch(self.dataset.read, a, window) for a in self._alphas if a not in self.bands
+            self._read_or_refuse(self.dataset.read, band, window)
+            for band in self._alpha_bands
+            if band not in self.bands
         ]
-        if self._shared_mask:
-            masks.append(self._fetch(self.dataset.read_masks, self.bands[0], window))
+        if self._has_shared_mask:
+            masks.append(self._read_or_refuse(self.dataset.read_masks, self.bands[0], window))
         for mask in masks:
             np.copyto(values, np.nan, where=mask == 0)
         return values
 
-    def _read_alike(self, bands: list[int], window: Window, dtype: DTypeLike) -> Floats:
-        stored = self._fetch(self.dataset.read, bands, window)
+    def _read_bands(self, bands: list[int], window: Window, dtype: DTypeLike) -> Floats:
+        """Read bands of one data type, and apply each band's nodata, mask, scale and offset."""
+        stored = self._read_or_refuse(self.dataset.read, bands, window)
         with np.errstate(over="ignore", invalid="ignore"):
             values: Floats = stored.astype(dtype, copy=False)
             for band, raw, value in zip(bands, stored, values, strict=True):
-                nodata, is_float = self._nodata[band], raw.dtype.kind == "f"
+                nodata = self._nodata[band]
+                is_float = raw.dtype.kind == "f"
                 missing = []
                 if nodata is not None and not np.isnan(nodata):
                     missing.append(raw == nodata)
-                if is_float and not -_SENTINEL < raw.min() <= raw.max() < _SENTINEL:
-                    missing.append(np.abs(raw) >= _SENTINEL)
-                if band in self._own_masks:
-                    missing.append(self._fetch(self.dataset.read_masks, band, window) == 0)
+                if is_float and not -_NODATA_MAGNITUDE < raw.min() <= raw.max() < _NODATA_MAGNITUDE:
+                    missing.append(np.abs(raw) >= _NODATA_MAGNITUDE)
+                if band in self._bands_with_masks:
+                    missing.append(self._read_or_refuse(self.dataset.read_masks, band, window) == 0)
                 if (self._scales[band], self._offsets[band]) != (1, 0):
                     value[:] = raw * np.float64(self._scales[band]) + self._offsets[band]
-                for low, high in self._ranges[band].astype(dtype):
+                for low, high in self._nodata_ranges[band].astype(dtype):
                     missing.append((value >= low) & (value <= high))
                 for mask in missing:
                     np.copyto(value, np.nan, where=mask)
         return values
 
-    def _fetch(self, read: Any, bands: int | list[int], window: Window) -> Any:
+    def _read_or_refuse(self, read: Any, bands: int | list[int], window: Window) -> Any:
+        """Call one of the dataset's read methods, and turn its error into a Refusal."""
         try:
             return read(bands, window=window)
         except RasterioError as error:

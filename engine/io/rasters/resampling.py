@@ -1,4 +1,4 @@
-"""A raster seen on another grid."""
+"""Resample a raster onto another grid while it is read."""
 
 from __future__ import annotations
 
@@ -18,16 +18,21 @@ from .grid import Grid, grown, overlap, split, within
 from .reading import BandSource
 
 TOLERANCE = 0.2
-"""By how much a pixel size may differ from a model's before the scene is resampled."""
+"""A scene is resampled if its pixel size differs from the model's by more than this share."""
 
 _MAX_VALUES = 8 << 20
-_PLAIN = CRS.from_wkt('LOCAL_CS["plain"]')  # the warper needs a CRS, even where none changes
+"""A window is resampled in pieces that each need about this many values of the source, at most."""
+
+_PLACEHOLDER_CRS = CRS.from_wkt('LOCAL_CS["plain"]')
+"""The CRS that GDAL's warper gets when the CRS does not change, because it always needs one."""
 
 
 class Resampled:
-    """`source` on `grid`. Finer pixels are averaged, where they cover half of the new pixel.
+    """A source of bands that reads `source` and resamples it onto `grid`.
 
-    Coarser pixels are enlarged by the method `enlarge`. `method` overrides both.
+    If the source's pixels are finer, they are averaged, and valid ones must cover at least half of
+    the new pixel. If they are coarser, they are enlarged by the method `enlarge`. If `method` is
+    given, it is used in both cases.
     """
 
     def __init__(
@@ -42,58 +47,66 @@ class Resampled:
         """How many of the source's pixels lie along one side of a new pixel."""
         default = Resampling.average if self.ratio > 1.001 else enlarge
         self._method = default if method is None else method
-        self._moves = bool(grid.crs and source.grid.crs and grid.crs != source.grid.crs)
+        self._changes_crs = bool(grid.crs and source.grid.crs and grid.crs != source.grid.crs)
 
     def read(self, window: Window) -> Floats:
+        """Return a window of the new grid as an array of (band, row, column)."""
         values = np.full((self.count, window.height, window.width), np.nan, np.float32)
         side = max(1, int(math.sqrt(_MAX_VALUES / self.count) / max(1, self.ratio)))
         inside = overlap(window, self.grid.window)
-        for part in split(inside, side, side) if inside else ():
-            needed = self.grid.window_in(self.source.grid, part)
+        if not inside:
+            return values
+        for piece in split(inside, side, side):
+            needed = self.grid.window_in(self.source.grid, piece)
             if needed and overlap(needed, self.source.grid.window):
                 margin = 3 * math.ceil(self.ratio)
                 needed = overlap(grown(needed, margin), grown(self.source.grid.window, margin))
-                values[within(part, window)] = self._resample(needed, part)
+                values[within(piece, window)] = self._resample(needed, piece)
         return values
 
-    def _resample(self, needed: Window, part: Window) -> Floats:
-        """Missing pixels get no weight: values and validity are resampled alike, and divided."""
+    def _resample(self, source_window: Window, target_window: Window) -> Floats:
+        """Read a window of the source, and return it resampled onto a window of the new grid.
+
+        Missing pixels get no weight. For that, the values and the mask of valid pixels are
+        resampled in the same way, and the first result is divided by the second.
+        """
 
         def warp(array: Floats, method: Resampling) -> Floats:
-            result = np.zeros((len(array), part.height, part.width), np.float32)
+            result = np.zeros((len(array), target_window.height, target_window.width), np.float32)
             reproject(
                 array,
                 result,
-                src_transform=_corner(self.source.grid, needed),
-                dst_transform=_corner(self.grid, part),
-                src_crs=self.source.grid.crs if self._moves else _PLAIN,
-                dst_crs=self.grid.crs if self._moves else _PLAIN,
+                src_transform=_window_transform(self.source.grid, source_window),
+                dst_transform=_window_transform(self.grid, target_window),
+                src_crs=self.source.grid.crs if self._changes_crs else _PLACEHOLDER_CRS,
+                dst_crs=self.grid.crs if self._changes_crs else _PLACEHOLDER_CRS,
                 resampling=method,
             )
             return result
 
-        values = self.source.read(needed)
+        values = self.source.read(source_window)
         missing = np.isnan(values)
         values[missing] = 0
-        shared = (missing == missing[0]).all()
-        valid = (~missing[:1] if shared else ~missing).astype(np.float32)
+        bands_share_mask = (missing == missing[0]).all()
+        valid = (~missing[:1] if bands_share_mask else ~missing).astype(np.float32)
         weight = warp(valid, self._method)
         cover = weight if self._method == Resampling.average else warp(valid, Resampling.nearest)
         return warp(values, self._method) / np.where(cover >= 0.5 - 1e-4, weight, np.nan)
 
 
-def _corner(grid: Grid, window: Window) -> Affine:
-    corner = grid.transform @ Affine.translation(window.col_off, window.row_off)
-    # rasterio takes a transform that is the identity, flipped or not, for none at all.
-    return (
-        corner @ Affine.translation(1e-4, 1e-4) if abs(corner.c) + abs(corner.f) < 1e-5 else corner
-    )
+def _window_transform(grid: Grid, window: Window) -> Affine:
+    """Return the affine transform of a window of the grid, for rasterio's `reproject`."""
+    transform = grid.transform @ Affine.translation(window.col_off, window.row_off)
+    # rasterio treats the identity, flipped or not, as a missing transform. A tiny shift avoids it.
+    if abs(transform.c) + abs(transform.f) < 1e-5:
+        return transform @ Affine.translation(1e-4, 1e-4)
+    return transform
 
 
 def _pixel_ratio(source: Grid, target: Grid) -> float:
-    """The side of a target pixel in source pixels, at the middle of the smaller of the two."""
-    reach = source.window_in(target, source.window)
-    shared = (reach and overlap(reach, target.window)) or target.window
+    """Return the side of a target pixel in source pixels, at the middle of the grids' overlap."""
+    source_extent = source.window_in(target, source.window)
+    shared = (source_extent and overlap(source_extent, target.window)) or target.window
     x, y = shared.col_off + shared.width / 2, shared.row_off + shared.height / 2
     columns, rows = target.pixels_in(source, np.array([x, x + 1, x]), np.array([y, y, y + 1]))
     with np.errstate(invalid="ignore"):
@@ -107,20 +120,26 @@ def at_pixel_size(
     pixel_size: tuple[float, float] | None,
     tolerance: float = TOLERANCE,
 ) -> BandSource:
-    """The source with pixels of this size in metres, unless its own are near that or unknown."""
-    own = source.grid.pixel_size
-    if own is None or pixel_size is None:
+    """Return the source, resampled to a pixel size in metres. Messages call the source `name`.
+
+    The source is returned unchanged if its pixel size is within the tolerance, or if either size is
+    unknown.
+    """
+    source_size = source.grid.pixel_size
+    if source_size is None or pixel_size is None:
         return source
-    if all(abs(a / b - 1) <= tolerance + 1e-9 for a, b in zip(own, pixel_size, strict=True)):
+    sides = zip(source_size, pixel_size, strict=True)
+    if all(abs(actual / wanted - 1) <= tolerance + 1e-9 for actual, wanted in sides):
         return source
-    grid = source.grid.scaled(pixel_size[0] / own[0], pixel_size[1] / own[1])
+    grid = source.grid.scaled(pixel_size[0] / source_size[0], pixel_size[1] / source_size[1])
     if (
-        not 1 / MAX_REDUCTION <= own[0] / pixel_size[0] <= MAX_ENLARGEMENT
+        not 1 / MAX_REDUCTION <= source_size[0] / pixel_size[0] <= MAX_ENLARGEMENT
         or max(grid.width, grid.height) > MAX_SIDE
     ):
         raise Refusal(
-            f"{name} has pixels of {own[0]:.4g} m, too far from the {pixel_size[0]:.4g} m that are "
-            "needed to be resampled; check its CRS, and that it is the right raster."
+            f"{name} has pixels of {source_size[0]:.4g} m, but pixels of {pixel_size[0]:.4g} m are "
+            "needed. The difference is too large for resampling; check the raster's CRS, and that "
+            "it is the right raster."
         )
     return Resampled(source, grid)
 
@@ -132,19 +151,23 @@ def aligned(
     enlarge: Resampling = Resampling.nearest,
     method: Resampling | None = None,
 ) -> BandSource:
-    """The source, called `name`, on a scene's grid.
+    """Return the source on a scene's grid, resampled if necessary. Messages call it `name`.
 
-    Where either is not georeferenced, both are taken to show the same ground, if their shapes allow.
+    If the source or the scene is not georeferenced, both are assumed to show the same ground. They
+    must then have the same ratio of width to height.
     """
-    own = source.grid
-    if own.transform.is_identity or grid.transform.is_identity:
-        if (own.width, own.height) == (grid.width, grid.height):
+    source_grid = source.grid
+    width, height = source_grid.width, source_grid.height
+    if source_grid.transform.is_identity or grid.transform.is_identity:
+        if (width, height) == (grid.width, grid.height):
             return source
-        if own.width * grid.height != own.height * grid.width:
+        if width * grid.height != height * grid.width:
             raise Refusal(
-                f"{name} has {own.width} × {own.height} pixels and its scene {grid.width} × "
+                f"{name} has {width} × {height} pixels and its scene {grid.width} × "
                 f"{grid.height}, and one of them is not georeferenced; georeference both, or "
                 "save them on one grid."
             )
-        grid = own.scaled(own.width / grid.width, own.height / grid.height)
-    return source if own.difference(grid) is None else Resampled(source, grid, enlarge, method)
+        grid = source_grid.scaled(width / grid.width, height / grid.height)
+    if source_grid.difference(grid) is None:
+        return source
+    return Resampled(source, grid, enlarge, method)

@@ -26,6 +26,7 @@ COMPRESSION = {"compress": "deflate", "zlevel": 1, "predictor": 3}
 
 
 def _georeferencing(grid: Grid) -> dict[str, Any]:
+    """Return the arguments of `rasterio.open` that give a new file the grid's georeferencing."""
     if not grid.transform.is_identity:
         return {"transform": grid.transform, "crs": grid.crs, "rpcs": grid.rpcs}
     if grid.gcps:
@@ -34,9 +35,10 @@ def _georeferencing(grid: Grid) -> dict[str, Any]:
 
 
 class RasterWriter:
-    """A context. Pixels that are never written are nodata; none may be written twice.
+    """A context manager that writes one GeoTIFF, or a Cloud Optimized GeoTIFF if `cog` is set.
 
-    Pieces are gathered into whole chunks, so that each chunk is compressed and stored once.
+    Pixels that are never written are nodata. No pixel may be written twice. Pieces are gathered
+    into whole chunks, so that each chunk is compressed and stored once.
     """
 
     _SPARSE = False
@@ -52,10 +54,12 @@ class RasterWriter:
         cog: bool = False,
     ) -> None:
         self._path, self._grid, self._count = path, grid, len(names)
-        self._plain = path.with_name(f"plain-{path.name}") if cog else path
+        self._geotiff_path = path.with_name(f"plain-{path.name}") if cog else path
+        """Where the ordinary GeoTIFF is written. A Cloud Optimized one is copied from it later."""
         self._unfinished: dict[Window, tuple[Floats, int]] = {}
+        """For each partly written chunk, its values and how many pixels are still to come."""
         self.dataset = rasterio.open(
-            self._plain,
+            self._geotiff_path,
             "w",
             driver="GTiff",
             width=grid.width,
@@ -79,18 +83,18 @@ class RasterWriter:
 
     def write(self, window: Window, values: Floats) -> None:
         """Write an array of (band, row, column)."""
-        for part in split(window, CHUNK, CHUNK):
-            left, top = part.col_off // CHUNK * CHUNK, part.row_off // CHUNK * CHUNK
+        for piece in split(window, CHUNK, CHUNK):
+            left, top = piece.col_off // CHUNK * CHUNK, piece.row_off // CHUNK * CHUNK
             chunk: Window = overlap(Window(left, top, CHUNK, CHUNK), self._grid.window)
             if chunk in self._unfinished:
-                array, lacking = self._unfinished.pop(chunk)
+                array, unwritten = self._unfinished.pop(chunk)
             else:
                 array = np.full((self._count, chunk.height, chunk.width), np.nan, np.float32)
-                lacking = chunk.height * chunk.width
-            array[within(part, chunk)] = values[within(part, window)]
-            lacking -= part.height * part.width
-            if lacking:
-                self._unfinished[chunk] = array, lacking
+                unwritten = chunk.height * chunk.width
+            array[within(piece, chunk)] = values[within(piece, window)]
+            unwritten -= piece.height * piece.width
+            if unwritten:
+                self._unfinished[chunk] = array, unwritten
             else:
                 self.dataset.write(array, window=chunk)
 
@@ -98,6 +102,7 @@ class RasterWriter:
         return self
 
     def _complete(self) -> None:
+        """Write the chunks that were only partly filled."""
         for chunk, (array, _) in self._unfinished.items():
             self.dataset.write(array, window=chunk)
 
@@ -106,11 +111,11 @@ class RasterWriter:
             if failure:
                 return
             self._complete()
-        _check_whole(self._plain)
-        if self._plain != self._path:
+        _check_complete(self._geotiff_path)
+        if self._geotiff_path != self._path:
             try:
                 rasterio.shutil.copy(
-                    self._plain,
+                    self._geotiff_path,
                     self._path,
                     driver="COG",
                     compress="deflate",
@@ -122,12 +127,15 @@ class RasterWriter:
                 )
             except CPLE_BaseError as error:
                 raise OSError(errno.EIO, str(error)) from error
-            _check_whole(self._path)
-            self._plain.unlink()
+            _check_complete(self._path)
+            self._geotiff_path.unlink()
 
 
-def _check_whole(path: Path) -> None:
-    """Raise OSError unless every chunk is in the file: a failure on closing raises nothing."""
+def _check_complete(path: Path) -> None:
+    """Raise OSError unless every chunk is in the file.
+
+    The check is needed because no error is raised if writing fails during the closing of a file.
+    """
     size = os.path.getsize(path)
     with rasterio.open(path) as dataset:
         for band in dataset.indexes:
@@ -137,4 +145,4 @@ def _check_whole(path: Path) -> None:
                     for key in ("OFFSET", "SIZE")
                 )
                 if not length or start + length > size:
-                    raise OSError(errno.EIO, "the file came out incomplete")
+                    raise OSError(errno.EIO, "the written file is incomplete")

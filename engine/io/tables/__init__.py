@@ -1,1 +1,1 @@
-"""Tables and vector layers, as people save them."""
+"""Read and write tables and vector layers, in the many forms in which people save them."""

@@ -1,4 +1,4 @@
-"""Dates, in the spellings that people use."""
+"""Read a column of dates, in any of the formats that people commonly use."""
 
 from __future__ import annotations
 
@@ -18,52 +18,74 @@ from .fields import MISSING
 
 Dates = NDArray[np.datetime64]
 
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([./\- ])\s?(\d\d?)\2\s?(\d{4}|\d\d)(?!\d)")
+_DAY_AND_MONTH = re.compile(
+    r"(?P<first>\d\d?)(?P<separator>[./\- ])\s?(?P<second>\d\d?)(?P=separator)\s?(\d{4}|\d\d)(?!\d)"
+)
+"""Matches a date that has its year last, such as 31.01.2004 or 1/31/04."""
+
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)
+"""Two dates that differ in year, month and day. The parser fills in missing parts from them."""
 
 
-def _day_first(texts: Sequence[str], field: str, table: str) -> bool:
-    """A day above 12 anywhere in the column tells; and dates with dots begin with the day."""
-    found = [match for text in texts if (match := _DAY_AND_MONTH.match(text))]
-    first, second = (any(int(match[part]) > 12 for match in found) for part in (1, 3))
-    if first and second:
-        raise Refusal(f"{field} in {table} has dates with the day first and with the month first.")
-    unclear = next((m for m in found if m[2] != "." and int(m[1]) != int(m[3])), None)
-    if unclear and not first and not second:
+def _is_day_first(texts: Sequence[str], field: str, table: str) -> bool:
+    """Return whether the dates of a column have the day before the month.
+
+    A number above 12 anywhere in the column must be a day, and so decides. Without one, dates with
+    dots begin with the day, and other dates are refused if their order matters.
+    """
+    matches = [match for text in texts if (match := _DAY_AND_MONTH.match(text))]
+    first_is_day = any(int(match["first"]) > 12 for match in matches)
+    second_is_day = any(int(match["second"]) > 12 for match in matches)
+    if first_is_day and second_is_day:
         raise Refusal(
-            f"{field} in {table} has dates such as {unclear[0]}, where the day or the month may "
-            "come first; write them as year-month-day."
+            f"{field} in {table} has dates with the day first and with the month first; "
+            "write them as year-month-day."
         )
-    return not second
+    if not first_is_day and not second_is_day:
+        for match in matches:
+            if match["separator"] != "." and int(match["first"]) != int(match["second"]):
+                raise Refusal(
+                    f"{field} in {table} has dates such as {match[0]}, where the day or the month "
+                    "may come first; write them as year-month-day."
+                )
+    return not second_is_day
 
 
-def _parse(text: str, day_first: bool) -> datetime:
+def _parse_date(text: str, day_first: bool) -> datetime:
+    """Parse one date. Raise ValueError unless the text has a year, a month and a day."""
     if digits := re.fullmatch(r"(\d+)(\.0*)?", text):
+        # A plain number is YYYYMMDD, which may be followed by the hour, minute and second.
         if len(digits[1]) not in (8, 10, 12, 14) or not 1700 < int(text[:4]) < 2300:
             raise ValueError(text)
         return datetime.strptime(digits[1].ljust(14, "0"), "%Y%m%d%H%M%S")
-    swap = day_first and bool(_DAY_AND_MONTH.match(text))
-    first, second = (parser.parse(text, default=default, dayfirst=swap) for default in _DEFAULTS)
-    if first != second:  # a part of the date is lacking
+    starts_with_day = day_first and bool(_DAY_AND_MONTH.match(text))
+    date, with_other_default = (
+        parser.parse(text, default=default, dayfirst=starts_with_day) for default in _DEFAULTS
+    )
+    if date != with_other_default:  # A part of the date is missing, and came from the default.
         raise ValueError(text)
-    return first.astimezone(UTC).replace(tzinfo=None) if first.tzinfo else first
+    return date.astimezone(UTC).replace(tzinfo=None) if date.tzinfo else date
 
 
 def dates(column: Any, field: str, table: str) -> Dates:
-    """An Arrow column in seconds, with NaT for missing. Times with a zone become UTC."""
+    """Return an Arrow column as datetime64 in seconds, with NaT for missing values.
+
+    Times with a time zone are converted to UTC. `field` and `table` are names for messages.
+    """
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         stored: Dates = column.to_numpy().astype("datetime64[s]")
         return stored
     values = pc.unique(column)
     texts = ["" if value is None else str(value).strip() for value in values.to_pylist()]
-    day_first, parsed = _day_first(texts, field, table), []
+    day_first = _is_day_first(texts, field, table)
+    parsed = []
     for text in texts:
         try:
-            parsed.append(None if text.casefold() in MISSING else _parse(text, day_first))
+            parsed.append(None if text.casefold() in MISSING else _parse_date(text, day_first))
         except (ValueError, OverflowError):
             raise Refusal(
-                f"{field} in {table} has {text[:40]!r}, which is no whole date; "
-                "write dates as 2004-01-31 or 2004013100."
+                f"{field} in {table} has {text[:40]!r}, which is not a complete date; "
+                "write dates as 2004-01-31, or with the hour as 2004013100."
             ) from None
-    found: Dates = np.array(parsed, "datetime64[s]")[pc.index_in(column, values).to_numpy()]
-    return found
+    by_row: Dates = np.array(parsed, "datetime64[s]")[pc.index_in(column, values).to_numpy()]
+    return by_row

@@ -1,4 +1,4 @@
-"""Fields of tables, as people name and fill them."""
+"""Find a table's field by its name, and read its numbers, however people have written them."""
 
 from __future__ import annotations
 
@@ -13,74 +13,101 @@ from ....jobs.errors import Refusal
 from ...support.arrays import Floats
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "?", "."])
+"""The texts that stand for a missing value, in lower case."""
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{}\d{{3}})+"
+"""The pattern of an integer such as 1,234,567. `format` fills in the thousands separator."""
+
+_NODATA_MAGNITUDE = 3e38
+"""A value this large, near the limit of float32, counts as missing."""
+
+_MAX_LISTED_FIELDS = 30
 
 
 def field_key(name: str) -> str:
-    """A name without what is not meant: letter case, and spaces, dots, dashes or underscores."""
+    """Return a name for comparison: in lower case, without spaces, dots, dashes or underscores."""
     return re.sub(r"[\s_.\-\ufeff]+", "", name).casefold()
 
 
 def find_field(name: str, fields: Sequence[str], table: str) -> str:
+    """Return the field that has exactly this name, or else the only one with its `field_key`."""
     if name in fields:
         return name
-    alike = [field for field in fields if field_key(field) == field_key(name)]
-    if len(alike) == 1:
-        return alike[0]
-    shown = ", ".join([*fields[:30], *["…"] * (len(fields) > 30)])
-    if alike:
-        raise Refusal(f"{name} could be any of {', '.join(alike)} in {table}; spell it exactly.")
-    raise Refusal(f"{table} has no field {name}; it has {shown or 'none'}.")
+    similar = [field for field in fields if field_key(field) == field_key(name)]
+    if len(similar) == 1:
+        return similar[0]
+    if similar:
+        raise Refusal(f"{name} could be any of {', '.join(similar)} in {table}; spell it exactly.")
+    listed = ", ".join(fields[:_MAX_LISTED_FIELDS])
+    if len(fields) > _MAX_LISTED_FIELDS:
+        listed += ", …"
+    raise Refusal(f"{table} has no field {name}; it has {listed or 'none'}.")
 
 
 def _decimal_mark(texts: Sequence[str], field: str, table: str, usual: str | None) -> str:
-    """The column's own values tell, unless every mark could be grouping thousands."""
-    marks, doubtful = set(), None
+    """Return the decimal mark of a column of numbers: a point or a comma.
+
+    The column's own values decide, unless every mark in them could be a thousands separator, as in
+    1,234. Then the table's `usual` mark is taken.
+    """
+    decimal_marks = set()
+    ambiguous = None
     for text in texts:
-        if found := re.findall("[.,]", text):
-            if len(found) > 1 and len(set(found)) == 1:
-                marks.add("," if found[0] == "." else ".")
-            elif re.fullmatch(_GROUPED.format("[.,]"), text) and len(found) == 1:
-                doubtful = text
+        if marks := re.findall("[.,]", text):
+            if len(marks) > 1 and len(set(marks)) == 1:
+                # A mark that repeats separates thousands, so the other one marks decimals.
+                decimal_marks.add("," if marks[0] == "." else ".")
+            elif re.fullmatch(_GROUPED.format("[.,]"), text) and len(marks) == 1:
+                ambiguous = text
             else:
-                marks.add(found[-1])
-    if len(marks) > 1:
+                decimal_marks.add(marks[-1])
+    if len(decimal_marks) > 1:
         raise Refusal(f"{field} in {table} has both decimal points and commas; use one of them.")
-    if not marks and doubtful and "," in doubtful and usual is None:
+    if decimal_marks:
+        return decimal_marks.pop()
+    if ambiguous and "," in ambiguous and usual is None:
         raise Refusal(
-            f"{field} in {table} has values such as {doubtful}, where the comma may mark decimals "
-            "or thousands; write them with a decimal point and no grouping."
+            f"{field} in {table} has values such as {ambiguous}, where the comma may mark decimals "
+            "or thousands; write them with a decimal point and no thousands separator."
         )
-    return marks.pop() if marks else usual or "."
+    return usual or "."
+
+
+def _parse_numbers(texts: list[str], field: str, table: str, usual_mark: str | None) -> Floats:
+    """Return the number that each text stands for, with NaN for missing values."""
+    # Remove spaces and apostrophes between thousands, and replace the typographic minus sign.
+    cleaned = {
+        text: re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text).replace("−", "-")
+        for text in set(texts)
+        if text.casefold() not in MISSING
+    }
+    mark = _decimal_mark(sorted(cleaned.values()), field, table, usual_mark)
+    thousands = "," if mark == "." else "."
+    parsed = {}
+    for text, number in cleaned.items():
+        if re.fullmatch(_GROUPED.format(re.escape(thousands)) + rf"(?:\{mark}\d*)?", number):
+            number = number.replace(thousands, "")
+        # `float` could accept a misplaced separator or an underscore. A "?" makes it fail.
+        number = number.replace(thousands, "?").replace("_", "?")
+        try:
+            parsed[text] = float(number.replace(mark, "."))
+        except ValueError:
+            raise Refusal(
+                f"{field} in {table} holds text, such as {text[:40]!r} in row "
+                f"{texts.index(text) + 1}; choose a field of numbers, or correct that value."
+            ) from None
+    return np.array([parsed.get(text, np.nan) for text in texts])
 
 
 def numbers(column: Any, field: str, table: str, usual_mark: str | None = None) -> Floats:
-    """An Arrow column as float64, with NaN for missing. `usual_mark` is the table's decimal mark."""
-    if any(
-        test(column.type)
-        for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
-    ):
+    """Return an Arrow column as float64, with NaN for missing values.
+
+    `field` and `table` are names for messages. `usual_mark` is the table's decimal mark.
+    """
+    kind = column.type
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         values = column.cast(pa.float64(), safe=False).to_numpy()
     else:
         texts = ["" if value is None else str(value).strip() for value in column.to_pylist()]
-        distinct = {
-            text: re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text).replace("−", "-")
-            for text in set(texts)
-            if text.casefold() not in MISSING
-        }
-        mark = _decimal_mark(sorted(distinct.values()), field, table, usual_mark)
-        group = "," if mark == "." else "."
-        parsed = {}
-        for text, plain in distinct.items():
-            if re.fullmatch(_GROUPED.format(re.escape(group)) + rf"(?:\{mark}\d*)?", plain):
-                plain = plain.replace(group, "")
-            try:
-                parsed[text] = float(plain.replace(group, "?").replace("_", "?").replace(mark, "."))
-            except ValueError:
-                raise Refusal(
-                    f"{field} in {table} holds text, such as {text[:40]!r} in row "
-                    f"{texts.index(text) + 1}; choose a field of numbers, or correct that value."
-                ) from None
-        values = np.array([parsed.get(text, np.nan) for text in texts])
-    return np.where(np.abs(values) < 3e38, values, np.nan)
+        values = _parse_numbers(texts, field, table, usual_mark)
+    return np.where(np.abs(values) < _NODATA_MAGNITUDE, values, np.nan)

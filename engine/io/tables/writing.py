@@ -1,4 +1,4 @@
-"""Write a table with further fields, as a GeoPackage or as CSV."""
+"""Write a table with added fields, as a GeoPackage or as CSV."""
 
 from __future__ import annotations
 
@@ -25,11 +25,19 @@ from ...support.names import distinct
 from ..outputs import Outputs
 from .table import Table
 
-_TYPES = {0: "Point", 1: "LineString", 3: "Polygon", 4: "MultiPoint", 6: "MultiPolygon"}
+_TYPE_NAMES = {0: "Point", 1: "LineString", 3: "Polygon", 4: "MultiPoint", 6: "MultiPolygon"}
+"""GDAL's name for each of shapely's geometry type ids."""
+
+_NO_GEOMETRY = -1
+_POLYGON = 3
+_MULTIPOLYGON = 6
 
 
-def _as_text(column: Any) -> Any:
-    """A spreadsheet would run text that looks like a formula, unless an apostrophe leads it."""
+def _escape_formulas(column: Any) -> Any:
+    """Return the column with an apostrophe before each text that looks like a formula.
+
+    Without the apostrophe, a spreadsheet program would run the formula.
+    """
     if not pa.types.is_string(column.type) and not pa.types.is_large_string(column.type):
         return column
     column = column.cast(pa.string())
@@ -37,23 +45,35 @@ def _as_text(column: Any) -> Any:
     return pc.if_else(formula, pc.binary_join_element_wise("'", column, ""), column)
 
 
-def _can_number_rows(column: Any) -> bool:
-    """A GeoPackage is read in the order of its row ids, so they must rise."""
+def _can_be_row_ids(column: Any) -> bool:
+    """Return whether the column can serve as the row ids of a GeoPackage.
+
+    A GeoPackage is read in the order of its row ids, so they must be increasing positive integers.
+    """
     if column.type != pa.int64() or column.null_count:
         return False
     return bool((np.diff(column.to_numpy(), prepend=0) > 0).all())
 
 
-def _of_one_kind(geometries: Geometries) -> tuple[str, Geometries]:
-    """QGIS needs one kind to show a layer as one, so single polygons join the multiple ones."""
-    ids = shapely.get_type_id(geometries)
-    kinds = set(ids.tolist()) - {-1}
-    if kinds == {3, 6}:
-        kinds, geometries = {6}, geometries.copy()
-        geometries[ids == 3] = shapely.multipolygons(geometries[ids == 3][:, None])
-    if len(kinds) != 1 or min(kinds) not in _TYPES:
+def _unify_geometry_type(geometries: Geometries) -> tuple[str, Geometries]:
+    """Return the name of the layer's geometry type, and the geometries to write.
+
+    QGIS shows a layer as one only if it has one geometry type. So where polygons and multipolygons
+    are mixed, all become multipolygons. Any other mixture has the type "Unknown".
+    """
+    type_ids = shapely.get_type_id(geometries)
+    types = set(type_ids.tolist()) - {_NO_GEOMETRY}
+    if types == {_POLYGON, _MULTIPOLYGON}:
+        is_polygon = type_ids == _POLYGON
+        geometries = geometries.copy()
+        geometries[is_polygon] = shapely.multipolygons(geometries[is_polygon][:, None])
+        types = {_MULTIPOLYGON}
+    if len(types) != 1 or min(types) not in _TYPE_NAMES:
         return "Unknown", geometries
-    return _TYPES[min(kinds)] + " Z" * bool(shapely.has_z(geometries).any()), geometries
+    type_name = _TYPE_NAMES[min(types)]
+    if shapely.has_z(geometries).any():
+        type_name += " Z"
+    return type_name, geometries
 
 
 class TableOutput:
@@ -66,7 +86,7 @@ class TableOutput:
 
     @property
     def source(self) -> str:
-        """What opens the table, once the job has ended."""
+        """The source that opens the written table, once the job has ended."""
         return self._destination if isinstance(self._staged, Path) else self._staged.source
 
     def write(self, table: Table, added: Mapping[str, Any], tags: Mapping[str, str | None]) -> None:
@@ -74,38 +94,41 @@ class TableOutput:
 
         A field whose name is taken gets a number after it. Only a GeoPackage keeps the `tags`.
         """
-        own = table.columns.column_names
-        names = distinct(list(added), own)
-        for wanted, name in zip(added, names, strict=True):
+        old_names = table.columns.column_names
+        new_names = distinct(list(added), old_names)
+        for wanted, name in zip(added, new_names, strict=True):
             if wanted != name:
                 self._feedback.warning(
                     f"{table.name} already has a field {wanted}, so the new one is {name}."
                 )
-        columns = [*table.columns.columns, *(pa.array(v, from_pandas=True) for v in added.values())]
+        names = old_names + new_names
+        new_columns = [pa.array(values, from_pandas=True) for values in added.values()]
+        columns = [*table.columns.columns, *new_columns]
         if isinstance(self._staged, Path):
-            header = _as_text(pa.array(own + names)).to_pylist()
-            pyarrow.csv.write_csv(pa.table(list(map(_as_text, columns)), header), self._staged)
+            header = _escape_formulas(pa.array(names)).to_pylist()
+            escaped = [_escape_formulas(column) for column in columns]
+            pyarrow.csv.write_csv(pa.table(escaped, header), self._staged)
         else:
-            whole = replace(table, columns=pa.table(columns, own + names))
-            known = {key: value for key, value in tags.items() if value}
-            self._staged.write(partial(_write_layer, whole, known))
+            extended = replace(table, columns=pa.table(columns, names))
+            filled_tags = {key: value for key, value in tags.items() if value}
+            self._staged.write(partial(_write_layer, extended, filled_tags))
 
 
 def _write_layer(table: Table, tags: dict[str, str], path: Path, layer: str) -> None:
     """Write one layer of a GeoPackage, in place of any that has its name."""
     columns, names = table.columns.columns, table.columns.column_names
-    row_id, shape = distinct(["fid", "geom"], names)
-    if "fid" in names and _can_number_rows(table.columns["fid"]):
-        row_id = "fid"
+    id_field, geometry_field = distinct(["fid", "geom"], names)
+    if "fid" in names and _can_be_row_ids(table.columns["fid"]):
+        id_field = "fid"
     spatial: dict[str, Any] = {}
     if table.geometries is not None:
-        kind, geometries = _of_one_kind(table.geometries)
+        geometry_type, geometries = _unify_geometry_type(table.geometries)
         columns.append(
             pa.array(shapely.to_wkb(geometries, output_dimension=3, flavor="iso"), pa.binary())
         )
-        names.append(shape)
+        names.append(geometry_field)
         crs = table.crs and table.crs.to_wkt()
-        spatial = {"geometry_name": shape, "geometry_type": kind, "crs": crs}
+        spatial = {"geometry_name": geometry_field, "geometry_type": geometry_type, "crs": crs}
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")
@@ -114,7 +137,11 @@ def _write_layer(table: Table, tags: dict[str, str], path: Path, layer: str) -> 
                 path,
                 layer=layer,
                 driver="GPKG",
-                layer_options={"FID": row_id, "GEOMETRY_NAME": shape, "OVERWRITE": "YES"},
+                layer_options={
+                    "FID": id_field,
+                    "GEOMETRY_NAME": geometry_field,
+                    "OVERWRITE": "YES",
+                },
                 layer_metadata=tags or None,
                 dataset_options={"VERSION": "1.3"},
                 **spatial,
