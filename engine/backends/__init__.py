@@ -1,1 +1,4 @@
-"""The libraries and precisions that run a network. They take and give tensors, and know no scene."""
+"""The backends that run a network. A backend is a library and a precision.
+
+Backends take and return tensors, and know nothing of scenes.
+"""

@@ -1,4 +1,4 @@
-"""The backends to run a ensemble: a library, a precision and, for int8, what stays in float."""
+"""Describe a backend, and open it for an ensemble."""
 
 from __future__ import annotations
 
@@ -15,19 +15,24 @@ from .runtime import Run
 
 
 class Backend(Struct, frozen=True):
+    """A library and a precision that run a network. An int8 backend has two more settings."""
+
     library: str
     precision: str
-    in_float: float = 0
+    float_share: float = 0
     """For int8: the share of the arithmetic that stays in float, in the most sensitive layers."""
-    spared: float = 0
+    outlier_share: float = 0
     """For int8: the share of the ground that may be left out of its calibration, as outliers."""
 
     def __str__(self) -> str:
-        share = f" (up to {self.in_float:.1%} left in float)" * bool(self.in_float)
-        return f"{self.library} in {self.precision}{share}"
+        name = f"{self.library} in {self.precision}"
+        if self.float_share:
+            return f"{name} (up to {self.float_share:.1%} of the work left in float32)"
+        return name
 
 
 REFERENCE = Backend("ONNX Runtime", "float32")
+"""The backend that the others on the CPU are compared with. It needs no compiling."""
 
 
 def open_backend(
@@ -37,7 +42,11 @@ def open_backend(
     shape: Sequence[int],
     workers: int,
 ) -> Run:
-    """`ranges` is what int8 is calibrated on."""
+    """Return a function that runs the ensemble on this backend, from `workers` threads at once.
+
+    `ranges` are the activation ranges that int8 is calibrated on; other precisions ignore them.
+    `shape` is the shape of the input, which only OpenVINO needs.
+    """
     if backend.library == "CUDA":
         return cuda.open_session(ensemble.graph, ensemble.name, backend.precision)
     if backend == REFERENCE:
@@ -51,14 +60,16 @@ def compile_backend(
     ranges: dict[str, ActivationRanges],
     shape: Sequence[int],
     workers: int,
-) -> openvino.Compiled:
-    """Compile the network with OpenVINO."""
+) -> openvino.CompiledNetwork:
+    """Compile the ensemble with OpenVINO. For int8, its layers are quantised first."""
     stages = ensemble.stages
     if backend.precision == "int8" and stages.core:
         quantiser = Quantiser(stages.core)
-        in_float = quantiser.sensitive(ranges, ensemble.footprint.costs, backend.in_float)
+        float_layers = quantiser.sensitive_layers(
+            ranges, ensemble.footprint.costs, backend.float_share
+        )
         stages = stages._replace(
-            core=quantiser.quantised(ranges, in_float, openvino.may_lack_vnni(), cores())
+            core=quantiser.quantised(ranges, float_layers, openvino.may_lack_vnni(), cores())
         )
     return openvino.compile_stages(
         stages, ensemble.name, shape, backend.precision, workers, cores()

@@ -1,4 +1,4 @@
-"""Whether a job runs on the GPU. It never falls back to the CPU without saying why."""
+"""Decide whether a job runs on the GPU. If a GPU is there but cannot be used, the log says why."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..support.feedback import Feedback
 
 
 def has_gpu() -> bool:
-    """Whether NVIDIA's driver sees a GPU, whatever Python's packages can do with it."""
+    """Return whether NVIDIA's driver sees a GPU, even one that Python's packages cannot use."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -22,7 +22,10 @@ def has_gpu() -> bool:
 
 
 def on_gpu(device: str, obstacle: Callable[[], str | None], feedback: Feedback) -> bool:
-    """`obstacle` says why a GPU that is there cannot be used, if it cannot."""
+    """Return whether a job with this DEVICE runs on the GPU. Refuse `cuda` if it cannot.
+
+    `obstacle` returns the reason why the machine's GPU cannot be used, or None if it can.
+    """
     if device == "cpu":
         return False
     present = has_gpu()

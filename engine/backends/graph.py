@@ -21,6 +21,7 @@ class EnsembleGraph:
 
     @cached_property
     def stages(self) -> Stages:
+        """The graph, cut into the scaling before the layers, the layers, and the scaling after."""
         return cut(self.graph)
 
     @cached_property

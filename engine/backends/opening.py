@@ -13,18 +13,24 @@ import psutil
 from ..support.threads import cores
 from .backend import Backend, open_backend
 from .graph import EnsembleGraph
-from .guard import Calibration, Guarded
+from .guard import Calibration, GuardedInt8
 from .runtime import Run, Runtime
 from .tolerance import Tolerance
 
-_BYTES_PER_CORE, _MEMORY_SHARE = 512 << 20, 1 / 7
-"""The most memory that the tiles in the network may take: for each core, and of the machine's."""
+_BYTES_PER_CORE = 512 << 20
+"""The most memory that the running tiles may take for each core."""
+
+_MEMORY_SHARE = 1 / 7
+"""The largest share of the machine's memory that the running tiles may take."""
 
 _LAYERS_IN_MEMORY = 3
 """A running network holds about this many times its largest layer."""
 
-_GPU_BATCH, _GPU_LAYER_VALUES = 8, 2e8
-"""The most tiles in a batch on a GPU, and the most values in that batch's largest layer."""
+_GPU_BATCH = 8
+"""The most tiles in a batch on a GPU."""
+
+_GPU_LAYER_VALUES = 2e8
+"""The most values that the network's largest layer may hold for a whole batch on a GPU."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,8 @@ class TileShape:
 def tiles_at_once(tile_bytes: float, tiles: int) -> int:
     """Return how many tiles run at the same time on the CPU.
 
-    One for each core is fastest. Where memory does not allow that, the cores share tiles evenly.
+    One tile for each core is fastest. Where memory does not allow that, the result divides the
+    number of cores, so that each tile gets as many cores as the others.
     """
     allowed = min(_BYTES_PER_CORE * cores(), _MEMORY_SHARE * psutil.virtual_memory().total)
     most = max(1, min(int(allowed / tile_bytes), tiles, cores()))
@@ -54,11 +61,15 @@ def open_runtime(
     tolerance: Tolerance,
     tiles: TileShape,
 ) -> Runtime:
-    """Return the ensemble ready to run. Only int8 has a `calibration`, and needs the `tolerance`."""
+    """Return the ensemble, ready to run on these tiles.
+
+    Only an int8 backend has a `calibration` and uses the `tolerance`.
+    """
     footprint = ensemble.footprint
-    batch, largest_layer = footprint.batch or 1, footprint.peak * math.prod(tiles.size)
+    batch = footprint.batch or 1
+    largest_layer = footprint.peak * math.prod(tiles.size)
     if backend.library == "CUDA":
-        workers = 2  # One copies while the other computes.
+        workers = 2  # One thread copies data while the other computes.
         affordable = min(tiles.count, _GPU_BATCH, int(_GPU_LAYER_VALUES / largest_layer))
         batch = footprint.batch or max(1, affordable)
     else:
@@ -66,6 +77,7 @@ def open_runtime(
         workers = tiles_at_once(
             _LAYERS_IN_MEMORY * value_bytes * largest_layer * batch, tiles.count
         )
+    # Only OpenVINO is compiled for one shape. The others can stay open when the shape changes.
     shape = (batch, tiles.bands, *tiles.size) if backend.library == "OpenVINO" else ()
     if calibration is None:
         run = _open_float(ensemble, backend, shape, workers)
@@ -92,12 +104,15 @@ def _open_int8(
     overlap: int,
     workers: int,
 ) -> Run:
-    """The calibration comes encoded, because the cache needs arguments that can be hashed."""
+    """Open an int8 backend, with the guard that redoes outliers in float32.
+
+    The calibration is passed encoded, because the cache needs arguments that can be hashed.
+    """
     calibration = msgspec.msgpack.decode(encoded_calibration, type=Calibration)
-    return Guarded(ensemble, backend, calibration, tolerance, shape, overlap, workers)
+    return GuardedInt8(ensemble, backend, calibration, tolerance, shape, overlap, workers)
 
 
 def close_runtimes() -> None:
-    """Give back the memory of the runtimes that have stayed open."""
+    """Free the memory of the runtimes that have stayed open."""
     _open_float.cache_clear()
     _open_int8.cache_clear()

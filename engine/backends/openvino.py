@@ -1,4 +1,8 @@
-"""OpenVINO on the CPU: faster than ONNX Runtime once compiled, and it has narrow numbers."""
+"""Run a network with OpenVINO on the CPU.
+
+Once the network is compiled, OpenVINO is faster than ONNX Runtime. It also offers precisions below
+float32.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,8 @@ from ...models.graphs.stages import Stages
 from ...models.graphs.tensors import PREDICTORS
 from ..support.cache import cache_folder
 
-_TYPES = {"bfloat16": "bf16", "float16": "f16"}
+_PRECISION_HINTS = {"bfloat16": "bf16", "float16": "f16"}
+"""OpenVINO's names for precisions. int8 has none here, because it is written into the graph."""
 
 
 @cache
@@ -26,100 +31,127 @@ def _core() -> Any:
     import openvino
 
     core = openvino.Core()
-    core.set_property({"ENABLE_MMAP": False})  # another process may rewrite a file in the cache
+    core.set_property({"ENABLE_MMAP": False})  # Another process may rewrite a file in the cache.
     return core
 
 
 def precisions() -> list[str]:
-    """What this processor computes natively, the fastest first. Empty without OpenVINO."""
+    """Return the precisions that this processor computes natively, the fastest first.
+
+    The list is empty if OpenVINO is not installed.
+    """
     if importlib.util.find_spec("openvino") is None:
         return []
-    able = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    capabilities = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     names = {"INT8": "int8", "BF16": "bfloat16", "FP16": "float16", "FP32": "float32"}
     if platform.machine().lower() not in ("x86_64", "amd64"):
-        del names["INT8"]  # on Arm, it only simulates quantised models
-    return [name for key, name in names.items() if key in able]
+        del names["INT8"]  # On Arm, OpenVINO only simulates quantised models.
+    return [name for key, name in names.items() if key in capabilities]
 
 
 def identity() -> str:
-    """What its results depend on. Machines may share a cache."""
+    """Return a text that names what OpenVINO's results depend on: its version and the processor.
+
+    It belongs in the key of a cached result, because different machines may share a cache.
+    """
     import openvino
 
-    return (
-        f"{openvino.__version__} {_core().get_property('CPU', 'FULL_DEVICE_NAME')} {precisions()}"
-    )
+    processor = _core().get_property("CPU", "FULL_DEVICE_NAME")
+    return f"{openvino.__version__} {processor} {precisions()}"
 
 
 def may_lack_vnni() -> bool:
-    """OpenVINO does not say, but every processor with bfloat16 has it."""
+    """Return whether the processor may lack VNNI, the instructions that sum int8 in 32 bits.
+
+    OpenVINO does not report VNNI, but every processor with bfloat16 has it.
+    """
     return "bfloat16" not in precisions()
 
 
 class _Stage:
+    """One compiled stage of a network. Each thread that calls it gets its own infer request."""
+
     def __init__(
-        self, part: onnx.ModelProto, name: str, known: dict[str, Any], settings: dict[str, Any]
+        self,
+        stage: onnx.ModelProto,
+        name: str,
+        tensor_types: dict[str, Any],
+        settings: dict[str, Any],
     ) -> None:
-        """`known` holds the type and the shape of each tensor so far, and gets this stage's."""
-        self._name, self._threads = name, threading.local()
-        self._inputs = [value.name for value in part.graph.input]
-        self._outputs = [value.name for value in part.graph.output]
-        for value in part.graph.input:
-            value.CopyFrom(known[value.name])
-        for value in part.graph.output:
+        """Compile one stage's graph.
+
+        `tensor_types` holds the type and the shape of each tensor of the earlier stages. This
+        stage's outputs are added to it.
+        """
+        self._name = name
+        self._per_thread = threading.local()
+        self._inputs = [value.name for value in stage.graph.input]
+        self._outputs = [value.name for value in stage.graph.output]
+        for value in stage.graph.input:
+            value.CopyFrom(tensor_types[value.name])
+        for value in stage.graph.output:
             value.ClearField("type")
-        model = _core().read_model(weights.filled(part).SerializeToString())
+        model = _core().read_model(weights.filled(stage).SerializeToString())
         for output, port in zip(self._outputs, model.outputs, strict=True):
-            kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(port.element_type.to_dtype()))
-            known[output] = onnx.helper.make_tensor_value_info(output, kind, list(port.shape))
+            element_type = onnx.helper.np_dtype_to_tensor_dtype(
+                np.dtype(port.element_type.to_dtype())
+            )
+            tensor_types[output] = onnx.helper.make_tensor_value_info(
+                output, element_type, list(port.shape)
+            )
         self.compiled = _core().compile_model(model, "CPU", settings)
 
     def __call__(self, tensors: Tensors) -> dict[str, Any]:
         try:
-            if not hasattr(self._threads, "request"):
-                self._threads.request = self.compiled.create_infer_request()
-            fed = [tensors[name] for name in self._inputs]
-            results = self._threads.request.infer(fed, share_inputs=True, share_outputs=True)
+            if not hasattr(self._per_thread, "request"):
+                self._per_thread.request = self.compiled.create_infer_request()
+            inputs = [tensors[name] for name in self._inputs]
+            results = self._per_thread.request.infer(inputs, share_inputs=True, share_outputs=True)
         except RuntimeError as error:
             raise failure(self._name, error) from error
         return dict(zip(self._outputs, results.to_tuple(), strict=True))
 
 
-class Compiled:
-    """A network's stages. Each may read the input, and whatever the stages before it gave."""
+class CompiledNetwork:
+    """A network's compiled stages. Each may read the input and the results of earlier stages."""
 
     def __init__(self, stages: Sequence[_Stage]) -> None:
         self._stages = stages
 
     def __call__(self, tensors: Tensors) -> dict[str, Any]:
-        known = dict(tensors)
+        available = dict(tensors)
         for stage in self._stages:
-            known |= stage(known)
-        return known
+            available |= stage(available)
+        return available
 
     def release_memory(self) -> None:
-        """Give back the memory between the layers until the next call. None may be running."""
+        """Free the memory of the activations until the next call. No call may be running."""
         for stage in self._stages:
             stage.compiled.release_memory()
 
 
 def compile_stages(
     stages: Stages, name: str, shape: Sequence[int], precision: str, workers: int, threads: int
-) -> Compiled:
-    """For inputs of exactly this shape, on `threads` shared among `workers`."""
-    known, compiled = {PREDICTORS: editing.floats(PREDICTORS, shape)}, []
+) -> CompiledNetwork:
+    """Compile the stages for inputs of exactly this shape. Only the core gets the `precision`.
+
+    `workers` calls can run at once, and they share the `threads`.
+    """
+    tensor_types = {PREDICTORS: editing.floats(PREDICTORS, shape)}
+    compiled = []
     settings: dict[str, Any] = {
         "NUM_STREAMS": workers,
         "INFERENCE_NUM_THREADS": threads,
-        "ENABLE_CPU_PINNING": False,  # other programs are running too
+        "ENABLE_CPU_PINNING": False,  # Other programs use the cores too.
     }
     if (folder := cache_folder("compiled")).is_dir():
         settings["CACHE_DIR"] = str(folder)
-    for part in filter(None, stages):
-        numbers = _TYPES.get(precision, "f32") if part is stages.core else "f32"
+    for stage in filter(None, stages):
+        hint = _PRECISION_HINTS.get(precision, "f32") if stage is stages.core else "f32"
         try:
             compiled.append(
-                _Stage(part, name, known, {**settings, "INFERENCE_PRECISION_HINT": numbers})
+                _Stage(stage, name, tensor_types, {**settings, "INFERENCE_PRECISION_HINT": hint})
             )
         except (RuntimeError, KeyError) as error:
             raise failure(name, error) from error
-    return Compiled(compiled)
+    return CompiledNetwork(compiled)

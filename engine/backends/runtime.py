@@ -9,14 +9,19 @@ from typing import Any
 from ...models.graphs.sessions import Tensors
 
 Run = Callable[[Tensors], dict[str, Any]]
-"""From named tensors to named tensors. Results may be overwritten by the thread's next call."""
+"""A function that runs a network: it takes named tensors, and returns named tensors.
+
+The next call from the same thread may overwrite the arrays that it returned.
+"""
 
 IN_FLOAT32 = "share_in_float32"
-"""A run in int8 also gives this: the share of its pixels that had to run in float32."""
+"""The key of an extra result of an int8 run: the share of its pixels that had to run in float32."""
 
 
 @dataclass(frozen=True)
 class Runtime:
+    """A function that runs a network, with the threads and the batch size that suit it."""
+
     run: Run
     precision: str
     workers: int = 1
@@ -24,3 +29,4 @@ class Runtime:
     helpers: int = 1
     """How many threads can turn its results into layers."""
     batch: int = 1
+    """How many tiles each call of `run` takes."""

@@ -1,4 +1,7 @@
-"""How far a faster precision may move a network's results. Each family has its own rule."""
+"""Measure how far a faster precision changes a network's results, against what is allowed.
+
+Each family has its own rule for what is allowed.
+"""
 
 from __future__ import annotations
 
@@ -17,15 +20,18 @@ class Compared(NamedTuple):
 
     values: Floats
     allowed: Floats
-    """The deviation that is allowed. It is the root mean square over the pixels that counts."""
+    """The deviation that is allowed. It limits the root mean square, and not each single pixel."""
 
 
 Tolerance = Callable[[Mapping[str, Floats]], Compared]
-"""Takes a network's outputs as (channel, pixel). It must be hashable, and equal for equal rules."""
+"""A family's rule: it takes a network's outputs as (channel, pixel), and returns what to compare.
+
+A tolerance must be hashable, and two tolerances with the same rule must be equal.
+"""
 
 
 def at_pixels(outputs: Tensors, names: Iterable[str], pixels: Mask) -> dict[str, Floats]:
-    """Return these outputs of a batch at some pixels of each tile, as a `Tolerance` takes them."""
+    """Return a batch's named outputs at these pixels of each tile, as (channel, pixel)."""
     return {name: np.concatenate(outputs[name][..., pixels], axis=1, dtype=float) for name in names}
 
 
@@ -36,7 +42,7 @@ def rms(values: Floats) -> Floats:
 
 
 def even_weights(allowed: Floats) -> Floats:
-    """Return weights for the pixels that cap the few largest allowances.
+    """Return a weight for each pixel that caps the few largest of the allowed deviations.
 
     A huge standard deviation, as under a cloud, must not excuse errors everywhere else.
     """
@@ -47,9 +53,13 @@ def even_weights(allowed: Floats) -> Floats:
     return weights
 
 
-def excess(found: Floats, expected: Compared) -> float:
-    """Return the deviation as a multiple of what is allowed, for the quantity where it is worst."""
-    errors, allowed = found - expected.values, expected.allowed
+def excess(values: Floats, expected: Compared) -> float:
+    """Return how far `values` deviate from the `expected` ones, as a multiple of what is allowed.
+
+    The result is that of the worst quantity, with equal weights or with `even_weights`.
+    """
+    errors = values - expected.values
+    allowed = expected.allowed
     multiples = [
         rms(weights * errors) / np.maximum(rms(weights * allowed), 1e-30)
         for weights in (np.ones_like(allowed), even_weights(allowed))

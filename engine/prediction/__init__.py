@@ -1,1 +1,1 @@
-"""Predicting a scene: which members, which tiles, and how they are joined."""
+"""Predicting a scene: loading the ensemble, laying out the tiles, and blending their results."""

@@ -1,7 +1,7 @@
-"""Predict on a Dask cluster. Workers compress their parts too, so the client only joins them.
+"""Predict on a Dask cluster. The workers also compress their parts, so the client only joins them.
 
-Finished parts are kept beside the output until the job has succeeded, so an interrupted job goes
-on from them. Dask redoes the parts of a worker that is lost.
+Finished parts are kept beside the output until the job has succeeded, so that an interrupted job
+can continue from them. Dask redoes the parts of a worker that is lost.
 """
 
 from __future__ import annotations
@@ -27,41 +27,55 @@ from ..io.rasters.grid import relative
 from ..io.rasters.splicing import SplicingWriter
 from ..io.rasters.writing import CHUNK
 from ..support.feedback import Feedback
-from .ensemble import stamp
+from .ensemble import file_stamp
 from .plan import Plan
 from .task import Task
 from .windows import Tally
 from .worker import Assignment, FinishedPart, identity_of
 
 PART_TILES = 6, 12
-"""Down and across a part. The tiles on its border are computed for its neighbours too."""
+"""The usual height and width of a part, in tiles.
+
+The tiles on a part's border are computed again for its neighbours, so larger parts waste less.
+"""
 
 _ENOUGH_PARTS = 64
-"""A scene that would have more gets larger parts, up to twice as wide, which waste less."""
+"""A scene that would have more parts than this gets larger parts instead."""
+
+_MOST_AREA_FACTOR = 4
+"""A part covers at most this many times its usual area."""
 
 _PART_VALUES = 64 << 20
+"""A part holds at most about this many values, in all the output bands together."""
+
 _WAIT_SECONDS = 20
+"""How long the client waits for the scheduler, and then for the first worker."""
 
 _PART_FORMAT = 2
-"""Parts that were kept in another format are made again."""
+"""The version of the format of saved parts. Parts that were saved in another are made again."""
 
 
 def _absolute(source: str) -> str:
+    """Return a source with an absolute path if it is a local file, and otherwise unchanged."""
     return os.path.abspath(source) if os.path.exists(source.partition("|")[0]) else source
 
 
-def _parts(tiles: Plan, window: Window, bands: int) -> list[Window]:
-    """Of about one size, and made of whole chunks of the output files."""
+def _split_into_parts(tiles: Plan, window: Window, bands: int) -> list[Window]:
+    """Split a window into parts of about equal size, made of whole chunks of the output files."""
     side = max(tiles.tile) * tiles.footprint.zoom
-    pixels = side**2 * math.prod(PART_TILES)
-    wanted = np.clip(window.width * window.height / (_ENOUGH_PARTS * pixels), 1, 4)
-    room = math.sqrt(min(wanted, _PART_VALUES / (bands * pixels)))
-    edges = []
-    for (start, stop), most in zip(window.toranges(), PART_TILES, strict=True):
-        starts = np.arange(start, stop, CHUNK)
-        count = min(len(starts), math.ceil((stop - start) / (side * max(1, room * most))))
-        edges.append(pairwise([*(int(part[0]) for part in np.array_split(starts, count)), stop]))
-    return [Window.from_slices(*both) for both in product(*edges)]
+    usual_pixels = side**2 * math.prod(PART_TILES)
+    area_factor = np.clip(
+        window.width * window.height / (_ENOUGH_PARTS * usual_pixels), 1, _MOST_AREA_FACTOR
+    )
+    side_factor = math.sqrt(min(area_factor, _PART_VALUES / (bands * usual_pixels)))
+    ranges_by_axis = []
+    for (start, stop), usual_tiles in zip(window.toranges(), PART_TILES, strict=True):
+        chunk_starts = np.arange(start, stop, CHUNK)
+        part_length = side * max(1, side_factor * usual_tiles)
+        count = min(len(chunk_starts), math.ceil((stop - start) / part_length))
+        part_starts = [int(chunks[0]) for chunks in np.array_split(chunk_starts, count)]
+        ranges_by_axis.append(pairwise([*part_starts, stop]))
+    return [Window.from_slices(rows, columns) for rows, columns in product(*ranges_by_axis)]
 
 
 def _connect(address: str) -> Any:
@@ -74,18 +88,26 @@ def _connect(address: str) -> Any:
     return client
 
 
-def _results(
+def _predict_on_workers(
     client: Any, assignment: Assignment, parts: list[Window]
 ) -> Generator[tuple[Window, FinishedPart]]:
-    """One part per worker is under way, so results never pile up, and none waits in a queue."""
+    """Have the workers predict the parts, and yield each part with its result when it is finished.
+
+    Only one part for each worker is submitted at a time, so that results never pile up and no part
+    waits in a queue.
+    """
     try:
         client.wait_for_workers(1, _WAIT_SECONDS)
-        waiting, running = iter(parts), dict[Any, Window]()
+        waiting = iter(parts)
+        running = dict[Any, Window]()
         finished = distributed.as_completed(loop=client.loop)
 
         def hand_out() -> None:
-            for part in islice(waiting, max(0, max(1, len(client.nthreads())) - len(running))):
-                running[future := client.submit(assignment.predict, part, pure=False)] = part
+            workers = max(1, len(client.nthreads()))
+            idle_workers = max(0, workers - len(running))
+            for part in islice(waiting, idle_workers):
+                future = client.submit(assignment.predict, part, pure=False)
+                running[future] = part
                 finished.add(future)
 
         hand_out()
@@ -96,61 +118,71 @@ def _results(
     except (TimeoutError, OSError, CancelledError, distributed.KilledWorker) as error:
         raise Refusal(
             f"The cluster at {assignment.order.settings.scheduler} did not finish ({error}); check "
-            "its workers, and run the job again to go on from its finished parts."
+            "its workers, and run the job again to continue from its finished parts."
         ) from error
 
 
 class ClusterParts:
-    """A task's parts. The finished ones lie in a hidden folder within `folder`."""
+    """The parts of a task. Finished parts are saved in a hidden folder inside `folder`."""
 
     def __init__(self, task: Task, tiles: Plan, folder: Path) -> None:
-        source, identity = _absolute(task.scene.raster.path), identity_of(task)
-        models, mask = tuple(map(_absolute, task.settings.models)), task.settings.mask
-        settings = replace(task.settings, models=models, mask=mask and _absolute(mask))
+        source = _absolute(task.scene.raster.path)
+        identity = identity_of(task)
+        models = tuple(map(_absolute, task.settings.models))
+        mask = task.settings.mask
+        if mask:
+            mask = _absolute(mask)
+        settings = replace(task.settings, models=models, mask=mask)
         order = replace(task.order, settings=settings)
-        # Another scheduler gives the same parts, and so does another format of the finished files.
-        same_parts = replace(order, settings=replace(settings, scheduler=None, cog=False))
-        inputs = source, identity, list(map(stamp, task.files)), tiles.tile, tiles.overlap
-        key = hashlib.sha256(repr((_PART_FORMAT, inputs, same_parts)).encode()).hexdigest()[:16]
+        # The key leaves out the scheduler and the outputs' format, which do not change the parts.
+        order_for_key = replace(order, settings=replace(settings, scheduler=None, cog=False))
+        inputs = source, identity, list(map(file_stamp, task.files)), tiles.tile, tiles.overlap
+        description = repr((_PART_FORMAT, inputs, order_for_key))
+        key = hashlib.sha256(description.encode()).hexdigest()[:16]
         self._assignment = Assignment(source, order, tiles, identity, key)
-        self._folder, self._window = folder / f".terrasigma-parts-{key}", task.area(tiles)[0]
+        self._folder = folder / f".terrasigma-parts-{key}"
+        self._window = task.area(tiles)[0]
         self._files = {
             part: self._folder / "{}_{}_{}_{}.npz".format(*part.flatten())
-            for part in _parts(tiles, self._window, task.outputs.bands)
+            for part in _split_into_parts(tiles, self._window, task.outputs.bands)
         }
 
-    def _each(self, feedback: Feedback) -> Generator[tuple[Window, FinishedPart]]:
-        there = {part: file for part, file in self._files.items() if file.exists()}
-        if there:
+    def _finished_parts(self, feedback: Feedback) -> Generator[tuple[Window, FinishedPart]]:
+        """Yield every part with its result: first the saved ones, then those of the cluster."""
+        saved_files = {part: file for part, file in self._files.items() if file.exists()}
+        if saved_files:
             feedback.info(
-                f"{len(there)} of {len(self._files)} parts are there from an earlier run."
+                f"{len(saved_files)} of {len(self._files)} parts are there from an earlier run."
             )
         with _connect(self._assignment.order.settings.scheduler or "") as client:
-            for part, file in there.items():
+            for part, file in saved_files.items():
                 with np.load(file) as saved:
                     yield part, dict(saved)
-            lacking = [part for part in self._files if part not in there]
-            for part, result in _results(client, self._assignment, lacking):
+            missing = [part for part in self._files if part not in saved_files]
+            for part, result in _predict_on_workers(client, self._assignment, missing):
                 self._folder.mkdir(exist_ok=True)
                 np.savez(self._folder / "partial.npz", allow_pickle=False, **result)
                 os.replace(self._folder / "partial.npz", self._files[part])
                 yield part, result
 
     def gather(self, writers: Mapping[str, SplicingWriter], feedback: Feedback) -> Tally:
-        tally, said = Tally(), set[str]()
-        with closing(self._each(feedback)) as finished:
+        """Join all the parts into the writers' files, and return their combined tally."""
+        tally = Tally()
+        logged_lines = set[str]()
+        with closing(self._finished_parts(feedback)) as finished:
             for done, (part, result) in enumerate(finished, 1):
                 for line in result["log"].tolist():
-                    if line not in said:
-                        said.add(line)
+                    if line not in logged_lines:
+                        logged_lines.add(line)
                         feedback.info(line)
                 for key, writer in writers.items():
                     writer.splice(relative(part, self._window), result[key].tobytes())
-                tally.seen.append(result["seen"])
+                tally.sampled_predictors.append(result["seen"])
                 tally.tiles.update(result["tiles"].tolist())
-                tally.patched += result["patched"].tolist()
+                tally.patched_shares += result["patched"].tolist()
                 feedback.progress(done / len(self._files))
         return tally
 
     def remove(self) -> None:
+        """Delete the saved parts."""
         shutil.rmtree(self._folder, ignore_errors=True)

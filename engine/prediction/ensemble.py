@@ -22,6 +22,8 @@ from ..support.threads import cores
 
 @dataclass(eq=False)
 class Ensemble:
+    """The models of a job, which are checked to fit together."""
+
     models: Sequence[Model]
     _graphs: dict[object, EnsembleGraph] = field(default_factory=dict)
 
@@ -31,15 +33,18 @@ class Ensemble:
             if difference := _difference(first.card, model.card):
                 raise Refusal(
                     f"{model.name} and {first.name} differ in their {difference}, so they are not "
-                    "members of one ensemble; predict with each on its own."
+                    "members of one ensemble. Predict with each of them separately."
                 )
         if self.members > MAX_MEMBERS:
             raise Refusal(f"MODELS hold {self.members} members; the limit is {MAX_MEMBERS}.")
 
     @property
     def name(self) -> str:
+        """What messages call the ensemble."""
         others = len(self.models) - 1
-        return self.models[0].name + f" (with {others} more)" * bool(others)
+        if others:
+            return f"{self.models[0].name} (with {others} more)"
+        return self.models[0].name
 
     @property
     def members(self) -> int:
@@ -47,25 +52,35 @@ class Ensemble:
 
     @property
     def pixel_size(self) -> tuple[float, float] | None:
-        return next((m.card.pixel_size for m in self.models if m.card.pixel_size), None)
+        """The pixel size that the models were trained at, or None if no model states it."""
+        for model in self.models:
+            if model.card.pixel_size:
+                return model.card.pixel_size
+        return None
 
     @property
     def files(self) -> list[str]:
         return [file for model in self.models for file in model.files]
 
     def select_bands(self, raster: Raster, chosen: Sequence[int] | None) -> list[list[int]]:
-        """Make the raster read what any model needs; return where each model finds its bands."""
-        wanted = [
+        """Make the raster read the bands that the models need, and return each model's channels.
+
+        A model's channels are the positions of its bands among those that the raster now reads.
+        """
+        numbers_by_model = [
             match_bands(raster, [band.name for band in model.card.bands], chosen, model.name)
             for model in self.models
         ]
-        raster.select(list(dict.fromkeys(number for own in wanted for number in own)))
-        return [[raster.bands.index(number) for number in own] for own in wanted]
+        raster.select(
+            list(dict.fromkeys(number for numbers in numbers_by_model for number in numbers))
+        )
+        return [[raster.bands.index(number) for number in numbers] for numbers in numbers_by_model]
 
     def graph(self, channels: Sequence[Sequence[int]], outputs: dict[str, int]) -> EnsembleGraph:
-        """Return one graph of all members that gives these `outputs`, with so many channels each.
+        """Return one graph that runs all the members. The last graph is kept for the next scene.
 
-        `channels` says where each model finds its bands. The last graph is kept for the next scene.
+        `channels` says where each model finds its bands in the input. `outputs` names the tensors
+        that the graph must give, each with its number of channels.
         """
         key = tuple(map(tuple, channels)), tuple(outputs)
         if key not in self._graphs:
@@ -73,28 +88,32 @@ class Ensemble:
             footprint = measure(graph, self.name, cores())
             if footprint.channels != outputs:
                 raise Refusal(
-                    f"The outputs of {self.name} do not fit its card; "
-                    "copy, train or import the model again."
+                    f"The outputs of {self.name} do not match the description stored in it. "
+                    "Copy, train or import the model again."
                 )
             self._graphs = {key: EnsembleGraph(self.name, graph, footprint)}
         return self._graphs[key]
 
 
 def _difference(first: Card, other: Card) -> str | None:
+    """Return what keeps two models out of one ensemble, in words for a message, or None."""
     if len(first.targets) != len(other.targets):
         return "number of targets"
     for a, b in zip(first.targets, other.targets, strict=True):
         if a.units and b.units and a.units != b.units:
             return f"units ({b.units} and {a.units})"
-    names = [[target.name for target in card.targets] for card in (first, other)]
-    if names[0] != names[1] and set(names[0]) == set(names[1]):
+    first_names = [target.name for target in first.targets]
+    other_names = [target.name for target in other.targets]
+    if first_names != other_names and set(first_names) == set(other_names):
         return "order of targets"
     sizes = zip(first.pixel_size or (), other.pixel_size or (), strict=False)
-    return "pixel size" if any(abs(a / b - 1) > TOLERANCE for a, b in sizes) else None
+    if any(abs(a / b - 1) > TOLERANCE for a, b in sizes):
+        return "pixel size"
+    return None
 
 
-def stamp(path: str) -> object:
-    """It changes when the file does."""
+def file_stamp(path: str) -> object:
+    """Return a value that changes whenever the file changes, or None if there is no such file."""
     try:
         status = os.stat(path)
     except OSError:
@@ -104,16 +123,20 @@ def stamp(path: str) -> object:
 
 @lru_cache(maxsize=1)
 def _load(paths: tuple[str, ...], bands: int) -> tuple[Ensemble, list[object]]:
+    """Load an ensemble, and return it with the stamps that its files have now."""
     ensemble = Ensemble([load(path, bands) for path in paths])
-    return ensemble, [stamp(file) for file in ensemble.files]
+    return ensemble, [file_stamp(file) for file in ensemble.files]
 
 
 def open_ensemble(paths: Sequence[str], bands: int) -> Ensemble:
-    """The last ensemble stays loaded, until one of its files changes."""
+    """Return the ensemble of these model files, for a scene with this many bands.
+
+    The last ensemble stays loaded until one of its files changes.
+    """
     if len(paths) > MAX_MEMBERS:
         raise Refusal(f"MODELS has {len(paths)} files; the limit is {MAX_MEMBERS}.")
     ensemble, stamps = _load(tuple(paths), bands)
-    if stamps != [stamp(file) for file in ensemble.files]:
+    if stamps != [file_stamp(file) for file in ensemble.files]:
         _load.cache_clear()
         ensemble, _ = _load(tuple(paths), bands)
     return ensemble

@@ -1,4 +1,7 @@
-"""The tiles of a scene. They depend on the model, the scene and the job, never on the machine."""
+"""Lay out the tiles of a scene.
+
+The layout depends on the model, the scene and the job, and never on the machine.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +20,19 @@ from .settings import PredictionSettings
 from .tiling import Span, even_tile, spans
 
 OVERLAP = 64
-_OVERLAPS, _LEAST_SIDE = 16, 384
-"""A default tile is this many overlaps wide: less wastes work, and more falls out of the cache."""
+"""The overlap in pixels, where neither the job nor a model states one."""
+
+_OVERLAPS_PER_SIDE = 16
+"""A default tile is this many overlaps wide.
+
+A smaller tile wastes work on the overlap, and a larger one does not fit in the processor's cache.
+"""
+
+_LEAST_PREFERRED_SIDE = 384
+"""A small overlap does not make the default tile narrower than this."""
+
+_LEAST_SIDE = 128
+"""The limit of `_LAYER_VALUES` does not make the default tile narrower than this."""
 
 _LAYER_VALUES = 96 << 20
 """A default tile keeps the network's largest layer under this many values."""
@@ -26,12 +40,14 @@ _LAYER_VALUES = 96 << 20
 
 @dataclass(frozen=True)
 class Plan:
+    """The size and the places of the tiles that cover a scene."""
+
     scene: Grid
     footprint: Footprint
     tile: tuple[int, int]
-    """The height and width that the network is fed."""
+    """The height and width of the network's input."""
     overlap: int
-    """Between the tiles' outputs, in the scene's pixels."""
+    """How far the outputs of neighbouring tiles overlap, in the scene's pixels."""
     blend: str
 
     @cached_property
@@ -57,39 +73,56 @@ class Plan:
         return len(self.axes[0]) * len(self.axes[1])
 
     def window(self, row: Span, column: Span) -> Window:
-        """What a tile reads of the scene. It may reach beyond the scene's edges."""
-        zoom, (top, left) = self.footprint.zoom, self.footprint.margin
-        return Window(column.origin // zoom - left, row.origin // zoom - top, *self.tile[::-1])
+        """Return the window of the scene that a tile reads. It may reach beyond the scene."""
+        zoom = self.footprint.zoom
+        top, left = self.footprint.margin
+        height, width = self.tile
+        return Window(column.origin // zoom - left, row.origin // zoom - top, width, height)
 
 
 def plan(scene: Scene, footprint: Footprint, settings: PredictionSettings, shrink: int = 1) -> Plan:
-    """`shrink` divides the tile's side, for when memory has run out."""
+    """Choose the tile size and the overlap for a scene.
+
+    `shrink` divides the tile's side. It is raised when memory has run out.
+    """
     cards = [model.card for model in scene.ensemble.models]
-    fixed = next(filter(None, footprint.fixed), None)
-    if fixed and settings.tile_size not in (None, *footprint.fixed):
-        raise Refusal(f"{scene.ensemble.name} takes only tiles of {fixed}; leave TILE_SIZE empty.")
-    stated = settings.tile_size or next((card.tile_size for card in cards if card.tile_size), None)
+    fixed_side = next(filter(None, footprint.fixed), None)
+    if fixed_side and settings.tile_size not in (None, *footprint.fixed):
+        raise Refusal(
+            f"{scene.ensemble.name} takes only tiles of {fixed_side} pixels; leave TILE_SIZE empty."
+        )
+    model_side = next((card.tile_size for card in cards if card.tile_size), None)
+    stated_side = settings.tile_size or model_side
     affordable = int(math.sqrt(_LAYER_VALUES / footprint.peak) // 64 * 64)
-    own = [card.overlap for card in cards if card.overlap is not None]
-    roomy = max(_LEAST_SIDE, _OVERLAPS * max(own or [OVERLAP]))
-    largest = stated or max(128, min(roomy, affordable), 4 * (settings.overlap or 0))
-    sides = [footprint.fit(-(-largest // shrink), axis) for axis in (0, 1)]
-    kept = min(side - 2 * margin for side, margin in zip(sides, footprint.margin, strict=True))
+    model_overlaps = [card.overlap for card in cards if card.overlap is not None]
+    preferred = max(_LEAST_PREFERRED_SIDE, _OVERLAPS_PER_SIDE * max(model_overlaps or [OVERLAP]))
+    default_side = max(_LEAST_SIDE, min(preferred, affordable), 4 * (settings.overlap or 0))
+    largest = stated_side or default_side
+    largest_sides = [footprint.fit(-(-largest // shrink), axis) for axis in (0, 1)]
+    output_side = min(
+        side - 2 * margin for side, margin in zip(largest_sides, footprint.margin, strict=True)
+    )
+
     overlap = settings.overlap
     if overlap is None:
-        overlap = max(own) if own and 2 * max(own) <= kept else min(OVERLAP, kept // 4)
+        if model_overlaps and 2 * max(model_overlaps) <= output_side:
+            overlap = max(model_overlaps)
+        else:
+            overlap = min(OVERLAP, output_side // 4)
     elif shrink > 1:
-        overlap = min(overlap, kept // 2)
-    check_overlap(overlap, kept)
+        overlap = min(overlap, output_side // 2)
+    check_overlap(overlap, output_side)
 
-    def side(axis: int, size: int) -> int:
+    def side_along(axis: int, size: int) -> int:
+        """Return the tile's side along an axis on which the scene has `size` pixels."""
         border = 2 * footprint.margin[axis]
-        if size + border <= sides[axis]:
+        if size + border <= largest_sides[axis]:
             return footprint.fit(size + border, axis)
-        if stated:
-            return sides[axis]
-        even = even_tile(size, sides[axis] - border, overlap) + border
-        return min(sides[axis], footprint.fit(-(-even // 8) * 8, axis))
+        if stated_side:
+            return largest_sides[axis]
+        # Make the tiles as small as their number allows, then round up to a multiple of 8.
+        even = even_tile(size, largest_sides[axis] - border, overlap) + border
+        return min(largest_sides[axis], footprint.fit(-(-even // 8) * 8, axis))
 
-    tile = side(0, scene.grid.height), side(1, scene.grid.width)
+    tile = side_along(0, scene.grid.height), side_along(1, scene.grid.width)
     return Plan(scene.grid, footprint, tile, overlap, settings.blend)

@@ -1,7 +1,7 @@
-"""Choose the device, the runtime and the precision for a job.
+"""Choose the backend for a job: its device, its library and its precision.
 
-`auto` takes the fastest backend that stays within the family's tolerance on samples of this very
-scene, compared with ONNX Runtime in float32.
+`auto` takes the fastest backend whose results stay within the family's tolerance of float32. That
+is tested on samples of the scene that is to be predicted.
 """
 
 from __future__ import annotations
@@ -29,14 +29,20 @@ from .settings import PredictionSettings
 from .survey import Survey
 from .tile_outputs import TileOutputs
 
-SMALL_JOB, LARGE_JOB = 1.5e11, 5e11
-"""In operations: from where compiling, and from where int8, saves more time than trying it takes."""
+SMALL_JOB = 1.5e11
+"""Below this many operations, compiling the network would take more time than it saves."""
 
-_FEW_OUTLIERS, _MANY_OUTLIERS = 0.005, 0.05
-"""The shares of the ground that int8's calibration may leave out: at first, and if that fails."""
+LARGE_JOB = 5e11
+"""From this many operations on, int8 saves more time than its trial takes."""
+
+_FEW_OUTLIERS = 0.005
+"""The share of the ground that the calibration of int8 may normally leave out as outliers."""
+
+_MANY_OUTLIERS = 0.05
+"""The share of the ground that the calibration may leave out if int8 fails with `_FEW_OUTLIERS`."""
 
 _MOST_SAMPLES_REDONE = 0.2
-"""Outliers that lie in more of the samples than this are too scattered to be worth redoing."""
+"""If more than this share of the samples has outliers, they are too scattered to redo."""
 
 _INT8_BACKENDS = [
     Backend("OpenVINO", "int8", 0.015, _FEW_OUTLIERS),
@@ -45,99 +51,125 @@ _INT8_BACKENDS = [
     Backend("OpenVINO", "int8", 0.12, _MANY_OUTLIERS),
     Backend("OpenVINO", "int8", 0.3, _FEW_OUTLIERS),
 ]
-"""Each leaves more to float than the one before it. bfloat16 is faster than the last."""
+"""The int8 backends in the order of their trials. Each does more in float than the one before.
 
-_SCENE_SHARE, _SMALLEST_SIDE, _LARGEST_SIDE = 0.02, 192, 256
-"""A trial's tile holds this share of the scene's pixels, within these sides."""
+The third value is the share of the arithmetic that stays in float.
+
+The last backend is slower than bfloat16, so it is tried only on processors without bfloat16.
+"""
+
+_TRIAL_SCENE_SHARE = 0.02
+"""A trial's tile holds this share of the scene's pixels, within the limits on its side."""
+
+_SMALLEST_TRIAL_SIDE = 192
+_LARGEST_TRIAL_SIDE = 256
+
+_EXTREME_TILES = 2
+"""The number of tiles of unusual pieces on which int8 is calibrated."""
 
 
 class ChosenBackend(msgspec.Struct, frozen=True):
+    """The backend that a job runs on, with its calibration if it is int8."""
+
     backend: Backend
     calibration: Calibration | None = None
-    lines: list[str] = []
-    """What the log says of the trials."""
+    log_lines: list[str] = []
+    """The results of the trials, in words for the log."""
 
     def __str__(self) -> str:
-        return f"the {'GPU' if self.backend.library == 'CUDA' else 'CPU'}, with {self.backend}"
+        device = "GPU" if self.backend.library == "CUDA" else "CPU"
+        return f"the {device}, with {self.backend}"
 
 
 def _candidates(gpu: bool, precision: str, operations: float) -> list[Backend]:
-    """The fastest first. The last is taken if no other passes."""
+    """Return the backends to try, the fastest first. The last is taken if no other passes."""
     if operations < SMALL_JOB and precision in ("auto", "float32"):
         return [Backend("CUDA", "float32") if gpu else REFERENCE]
-    library, able = ("CUDA", ["float16", "float32"]) if gpu else ("OpenVINO", openvino.precisions())
-    if precision not in ("auto", "float32", *able):
+    library = "CUDA" if gpu else "OpenVINO"
+    supported = ["float16", "float32"] if gpu else openvino.precisions()
+    if precision not in ("auto", "float32", *supported):
         raise Refusal(
             f"This {'GPU' if gpu else 'processor'} does not compute in {precision}; "
             "set PRECISION to auto."
         )
     backends: list[Backend] = []
-    for each in able:
-        if each == precision or (
-            precision == "auto" and (each != "int8" or operations >= LARGE_JOB)
-        ):
-            if each == "int8":
-                count = len(_INT8_BACKENDS) - 1 if "bfloat16" in able else len(_INT8_BACKENDS)
-                backends += _INT8_BACKENDS[: 1 if precision == "int8" else count]
-            else:
-                backends.append(Backend(library, each))
-    return backends + [REFERENCE] * (not gpu and precision in ("auto", "float32"))
+    for candidate in supported:
+        if precision not in ("auto", candidate):
+            continue
+        if candidate != "int8":
+            backends.append(Backend(library, candidate))
+        elif precision == "int8":
+            backends.append(_INT8_BACKENDS[0])
+        elif operations >= LARGE_JOB:
+            backends += _INT8_BACKENDS[:-1] if "bfloat16" in supported else _INT8_BACKENDS
+    if not gpu and precision in ("auto", "float32"):
+        backends.append(REFERENCE)
+    return backends
 
 
 class _Judge:
     """Tries backends on samples of one scene, and keeps a line for the log about each."""
 
     def __init__(self, outputs: TileOutputs, scene: Scene, reference: Backend) -> None:
-        self._outputs, self._scene, self._reference = outputs, scene, reference
+        self._outputs = outputs
+        self._scene = scene
+        self._reference = reference
         self._surveys: dict[float, Survey] = {}
         self._trials: dict[float, Trial] = {}
-        self._lines: list[str] = []
+        """Surveys and trials are made once for each share of outliers that is left out."""
+        self._log_lines: list[str] = []
 
     def first_to_pass(self, backends: Sequence[Backend]) -> ChosenBackend:
-        """The last of the backends is taken without a trial."""
+        """Return the first backend that passes its trial, or else the last without a trial."""
         backend = next(filter(self._passes, backends[:-1]), backends[-1])
-        calibration = (
-            self._trial(backend.spared).calibration if backend.precision == "int8" else None
-        )
-        return ChosenBackend(backend, calibration, self._lines)
+        calibration = None
+        if backend.precision == "int8":
+            calibration = self._trial(backend.outlier_share).calibration
+        return ChosenBackend(backend, calibration, self._log_lines)
 
     def _passes(self, backend: Backend) -> bool:
-        samples = "samples"
-        if backend.spared == _MANY_OUTLIERS:
-            few, many = (
-                self._survey(own).spared_samples for own in (_FEW_OUTLIERS, _MANY_OUTLIERS)
-            )
+        """Return whether a backend stays within the tolerance on samples of the scene."""
+        samples = "samples of the scene"
+        if backend.outlier_share == _MANY_OUTLIERS:
+            # This is worth a trial only if it leaves outliers out of more samples than before,
+            # and those are still few enough to redo.
+            few = self._survey(_FEW_OUTLIERS).share_with_outliers
+            many = self._survey(_MANY_OUTLIERS).share_with_outliers
             if not few < many <= _MOST_SAMPLES_REDONE:
                 return False
-            samples = "samples without their extremes"
+            samples = "samples of the scene without their extreme values"
         try:
-            excess = self._trial(backend.spared or _FEW_OUTLIERS).excess(backend)
+            excess = self._trial(backend.outlier_share or _FEW_OUTLIERS).excess(backend)
         except ModelError:
-            self._lines.append(f"This model does not run with {backend}.")
+            self._log_lines.append(f"This model does not run with {backend}.")
             return False
-        self._lines.append(f"On {samples}, {backend} deviates by {excess:.0%} of what is allowed.")
+        self._log_lines.append(
+            f"On {samples}, {backend} differs from float32 by {excess:.0%} of what is allowed."
+        )
         return excess <= 1
 
-    def _survey(self, spared: float) -> Survey:
-        if spared not in self._surveys:
-            self._surveys[spared] = self._new_survey(spared)
-        return self._surveys[spared]
+    def _survey(self, outlier_share: float) -> Survey:
+        if outlier_share not in self._surveys:
+            self._surveys[outlier_share] = self._new_survey(outlier_share)
+        return self._surveys[outlier_share]
 
-    def _trial(self, spared: float) -> Trial:
-        if spared not in self._trials:
-            self._trials[spared] = self._new_trial(spared)
-        return self._trials[spared]
+    def _trial(self, outlier_share: float) -> Trial:
+        if outlier_share not in self._trials:
+            self._trials[outlier_share] = self._new_trial(outlier_share)
+        return self._trials[outlier_share]
 
-    def _new_survey(self, spared: float) -> Survey:
-        footprint, grid = self._outputs.graph.footprint, self._scene.grid
-        side = math.sqrt(_SCENE_SHARE * grid.width * grid.height) // 64 * 64
-        side = int(np.clip(side, _SMALLEST_SIDE, _LARGEST_SIDE))
+    def _new_survey(self, outlier_share: float) -> Survey:
+        footprint = self._outputs.graph.footprint
+        grid = self._scene.grid
+        side = math.sqrt(_TRIAL_SCENE_SHARE * grid.width * grid.height) // 64 * 64
+        side = int(np.clip(side, _SMALLEST_TRIAL_SIDE, _LARGEST_TRIAL_SIDE))
         height, width = (footprint.fit(side + 2 * footprint.margin[axis], axis) for axis in (0, 1))
-        return Survey(self._scene, height, width, spared)
+        return Survey(self._scene, height, width, outlier_share)
 
-    def _new_trial(self, spared: float) -> Trial:
-        survey, outputs = self._survey(spared), self._outputs
-        extremes = [*survey.extremes(2), survey.expanses()]
+    def _new_trial(self, outlier_share: float) -> Trial:
+        survey = self._survey(outlier_share)
+        outputs = self._outputs
+        extremes = [*survey.extremes(_EXTREME_TILES), survey.expanses()]
         tiles = TrialTiles(*survey.ordinary(), extremes, self._scene.required)
         return Trial(outputs.graph, tiles, outputs.tolerance, self._reference)
 
@@ -145,27 +177,31 @@ class _Judge:
 def choose_backend(
     outputs: TileOutputs, scene: Scene, plan: Plan, settings: PredictionSettings, feedback: Feedback
 ) -> ChosenBackend:
-    """Choose by the whole scene, so that any part of it gets the values of a full run."""
-    gpu, precision = on_gpu(settings.device, cuda.obstacle, feedback), settings.precision
+    """Return the backend for a job, from trials or from the cached result of earlier ones.
+
+    The choice depends on the whole scene, so that any window gets the same values as in a full run.
+    """
+    gpu = on_gpu(settings.device, cuda.obstacle, feedback)
+    precision = settings.precision
     operations = outputs.graph.footprint.flops * math.prod(plan.tile) * plan.count
     backends = _candidates(gpu, precision, operations)
     if len(backends) == 1 and precision != "int8":
         return ChosenBackend(backends[0])
-    if not scene.samples:  # nothing to judge on, or to calibrate on
+    if not scene.samples:  # There is nothing to test or to calibrate on.
         return ChosenBackend(backends[-1] if gpu else REFERENCE)
     machine = "" if gpu else openvino.identity()
     size = scene.grid.width, scene.grid.height
     digest = hashlib.sha256(repr((outputs.graph.digest, backends, machine, size)).encode())
     for values in scene.samples:
         digest.update(np.ascontiguousarray(values).data)
-    file = cache_folder("verdicts") / f"{digest.hexdigest()[:32]}.msgpack"
+    cache_file = cache_folder("verdicts") / f"{digest.hexdigest()[:32]}.msgpack"
     try:
-        chosen = msgspec.msgpack.decode(file.read_bytes(), type=ChosenBackend)
+        chosen = msgspec.msgpack.decode(cache_file.read_bytes(), type=ChosenBackend)
     except (OSError, msgspec.MsgspecError):
         reference = Backend("CUDA", "float32") if gpu else REFERENCE
         chosen = _Judge(outputs, scene, reference).first_to_pass(backends)
         with suppress(OSError):
-            file.write_bytes(msgspec.msgpack.encode(chosen))
-    for line in chosen.lines:
+            cache_file.write_bytes(msgspec.msgpack.encode(chosen))
+    for line in chosen.log_lines:
         feedback.info(line)
     return chosen

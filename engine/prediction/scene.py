@@ -15,40 +15,54 @@ from ..support.arrays import Floats, Mask
 from .ensemble import Ensemble
 
 _SAMPLED_VALUES = 24 << 20
-"""A scene with many bands gets fewer and smaller samples, which hold about this many values."""
+"""A scene with many bands gets fewer and smaller samples, to stay near this many values."""
 
-_FEWEST_SAMPLES, _MOST_SAMPLES, _TRIES = 18, 32, 96
+_FEWEST_SAMPLES = 18
+_MOST_SAMPLES = 32
+_LARGE_SAMPLE_SIDE = 256
+_SMALL_SAMPLE_SIDE = 128
+
+_MOST_TRIES = 96
+"""At most this many squares are read in the search for samples that have valid pixels."""
 
 
 class Scene:
+    """A raster that is read with the bands and the pixel size that an ensemble needs."""
+
     def __init__(self, raster: Raster, ensemble: Ensemble, bands: Sequence[int] | None) -> None:
-        self.raster, self.ensemble = raster, ensemble
+        self.raster = raster
+        self.ensemble = ensemble
         self.channels = ensemble.select_bands(raster, bands)
+        """For each model, the positions of its bands among those that are read."""
         self.source = at_pixel_size(raster, raster.name, ensemble.pixel_size)
+        """The raster, resampled if its pixel size is not that of the models."""
         self.grid = self.source.grid
         self.required = np.zeros(raster.count, bool)
-        self._filled = np.zeros(raster.count, bool)
+        """For each channel, whether some model cannot predict a pixel without it."""
+        self._needs_filling = np.zeros(raster.count, bool)
+        """For each channel, whether some model that reads it cannot take missing values."""
         for model, channels in zip(ensemble.models, self.channels, strict=True):
             for band, channel in zip(model.card.bands, channels, strict=True):
                 self.required[channel] |= not band.optional
-                self._filled[channel] |= not model.takes_missing
+                self._needs_filling[channel] |= not model.takes_missing
 
     def valid(self, values: Floats) -> Mask:
-        """Where there is a band, and every band that the models cannot do without."""
+        """Return which pixels can be predicted: they have every required band, and at least one."""
         if not np.isnan(values.min()):
             return np.ones(values.shape[1:], bool)
         missing = np.isnan(values)
         return np.asarray(~(missing[self.required].any(axis=0) | missing.all(axis=0)))
 
     def feed(self, values: Floats, window: Window, tile: Window) -> Floats:
-        """The network's input for a `tile`, from the `values` of the `window` that the scene has.
+        """Return the network's input for a `tile`.
 
-        The rest of the tile mirrors the scene. A model that cannot take missing values gets the
-        band's average over the tile, which disturbs the valid pixels beside them least.
+        `window` is where the tile lies within the scene, and `values` are the predictors there. The
+        rest of the tile mirrors them. A model that cannot take missing values gets the band's
+        average over the tile in their place, which disturbs the valid pixels beside them least.
         """
-        if self._filled.any() and np.isnan(values.min()):
+        if self._needs_filling.any() and np.isnan(values.min()):
             values = values.copy()
-            for channel in np.flatnonzero(self._filled):
+            for channel in np.flatnonzero(self._needs_filling):
                 missing = np.isnan(values[channel])
                 values[channel][missing] = values[channel][~missing].mean(dtype=np.float64)
         top, left = window.row_off - tile.row_off, window.col_off - tile.col_off
@@ -58,20 +72,21 @@ class Scene:
         return np.ascontiguousarray(values)
 
     def sample_pixels(self) -> Floats:
-        """Some valid pixels of the samples, as (band, pixel)."""
-        thinned = [values[:, ::5, ::5] for values in self.samples]
-        found = [
-            own if self.valid(own).any() else whole
-            for own, whole in zip(thinned, self.samples, strict=True)
-        ]
-        return np.concatenate([values[:, self.valid(values)] for values in found], axis=1)
+        """Return the predictors of some valid pixels of the samples, as (band, pixel)."""
+        pixels = []
+        for sample in self.samples:
+            thinned = sample[:, ::5, ::5]
+            values = thinned if self.valid(thinned).any() else sample
+            pixels.append(values[:, self.valid(values)])
+        return np.concatenate(pixels, axis=1)
 
     def forget_samples(self) -> None:
-        """Give back their memory. They are read again if they are needed."""
+        """Free the memory of the samples. They are read again if they are needed."""
         vars(self).pop("samples", None)
 
     @cached_property
     def has_samples(self) -> bool:
+        """Whether the scene gave any samples. This stays known after `forget_samples`."""
         return bool(self.samples)
 
     @cached_property
@@ -81,12 +96,15 @@ class Scene:
         They are the same in every run. A scene that is nearly all nodata may give none.
         """
         pixels = _SAMPLED_VALUES // self.source.count
-        side = 256 if pixels >= _FEWEST_SAMPLES * 256**2 else 128
+        side = _LARGE_SAMPLE_SIDE
+        if pixels < _FEWEST_SAMPLES * side**2:
+            side = _SMALL_SAMPLE_SIDE
         count = min(max(pixels // side**2, _FEWEST_SAMPLES), _MOST_SAMPLES)
         columns, rows = (-(-size // side) for size in (self.grid.width, self.grid.height))
-        cells = np.random.default_rng(0).choice(columns * rows, min(_TRIES, columns * rows), False)
+        tries = min(_MOST_TRIES, columns * rows)
+        places = np.random.default_rng(0).choice(columns * rows, tries, replace=False)
         squares = (
             self.source.read(Window(column * side, row * side, side, side))
-            for row, column in (divmod(int(cell), columns) for cell in cells)
+            for row, column in (divmod(int(place), columns) for place in places)
         )
         return list(islice((values for values in squares if self.valid(values).any()), count))

@@ -1,4 +1,7 @@
-"""How to predict, whatever the scene and the layers. `jobs/predict.py` explains each setting."""
+"""The settings of a prediction that do not depend on the scene or the layers.
+
+`jobs/predict.py` explains each setting.
+"""
 
 from __future__ import annotations
 

@@ -47,8 +47,11 @@ class Order:
 
 
 class Task:
+    """A scene and an ensemble that are open, and ready to predict the layers of an order."""
+
     def __init__(self, raster: Raster, order: Order) -> None:
-        self.order, self.settings = order, order.settings
+        self.order = order
+        self.settings = order.settings
         ensemble = open_ensemble(self.settings.models, len(self.settings.bands or raster.bands))
         self.scene = Scene(raster, ensemble, self.settings.bands)
         self.outputs = TileOutputs(self.scene, order.request, order.with_applicability)
@@ -63,23 +66,27 @@ class Task:
     def area(self, tiles: Plan) -> tuple[Window, Area | None]:
         """Return the window that the outputs cover, and which of its pixels are wanted."""
         if self._area is None:
-            extent, mask = self.settings.extent, self.settings.mask
+            extent = self.settings.extent
+            mask = self.settings.mask
             self._area = select(tiles.grid, extent, mask, self.scene.raster.name)
         return self._area
 
     def choose_backend(self, tiles: Plan, feedback: Feedback) -> ChosenBackend:
+        """Choose the backend for these tiles, and say in the log how the scene is predicted."""
         chosen = choose_backend(self.outputs, self.scene, tiles, self.settings, feedback)
         members = counted(self.scene.ensemble.members, "member")
+        height, width = tiles.tile
         feedback.info(
             f"Predicting {self.scene.raster.name} with {members} on {chosen}; "
-            f"tiles of {tiles.tile[1]} × {tiles.tile[0]}, overlap {tiles.overlap}."
+            f"it uses tiles of {width} × {height} pixels, with an overlap of {tiles.overlap}."
         )
         return chosen
 
     def runtime(self, tiles: Plan, chosen: ChosenBackend) -> Runtime:
         """Return the ensemble, ready to run on these tiles."""
         shape = TileShape(self.scene.source.count, tiles.tile, tiles.overlap, tiles.count)
-        graph, tolerance = self.outputs.graph, self.outputs.tolerance
+        graph = self.outputs.graph
+        tolerance = self.outputs.tolerance
         return open_runtime(graph, chosen.backend, chosen.calibration, tolerance, shape)
 
     @contextmanager
@@ -87,7 +94,8 @@ class Task:
         self, kind: type[Writer], paths: Mapping[str, Path], grid: Grid, cog: bool
     ) -> Iterator[dict[str, Writer]]:
         """Open a file for each layer, tagged with the scene and the ensemble."""
-        raster, ensemble = self.scene.raster, self.scene.ensemble
+        raster = self.scene.raster
+        ensemble = self.scene.ensemble
         errors = pooled([model.card.errors for model in ensemble.models])
         tags = Tags(
             scene=file_name(raster.path),
@@ -99,8 +107,8 @@ class Task:
             writers = {}
             for key, layer in self.outputs.layers.items():
                 is_of_one_member = key != layer.role
-                own = replace(tags, members="1") if is_of_one_member else tags
-                writers[key] = layer.open(kind, paths[key], grid, own, cog)
+                layer_tags = replace(tags, members="1") if is_of_one_member else tags
+                writers[key] = layer.open(kind, paths[key], grid, layer_tags, cog)
                 stack.enter_context(writers[key])
             yield writers
 
@@ -113,31 +121,33 @@ class Task:
         feedback: Feedback,
     ) -> Tally:
         """Predict a window, and write each layer into a file that covers just that window."""
-        tally, done = Tally(), 0
+        tally = Tally()
+        pixels_done = 0
         with closing(self._pieces(tiles, chosen, window, tally)) as pieces:
             for piece, layers in pieces:
                 for key, writer in writers.items():
                     writer.write(relative(piece, window), layers[key])
-                done += piece.width * piece.height
-                feedback.progress(done / (window.width * window.height))
+                pixels_done += piece.width * piece.height
+                feedback.progress(pixels_done / (window.width * window.height))
         return tally
 
     def arrays(self, tiles: Plan, chosen: ChosenBackend, window: Window) -> dict[str, Floats]:
         """Predict a window, and return each layer as one array."""
-        whole = {
+        layer_arrays = {
             key: np.empty((len(layer.names), window.height, window.width), np.float32)
             for key, layer in self.outputs.layers.items()
         }
         for piece, layers in self._pieces(tiles, chosen, window, Tally()):
             for key, values in layers.items():
-                whole[key][within(piece, window)] = values
-        return whole
+                layer_arrays[key][within(piece, window)] = values
+        return layer_arrays
 
     def _pieces(
         self, tiles: Plan, chosen: ChosenBackend, window: Window, tally: Tally
     ) -> Generator[Piece]:
         """Predict a window, and yield its layers piece by piece."""
-        runtime, (_, area) = self.runtime(tiles, chosen), self.area(tiles)
+        runtime = self.runtime(tiles, chosen)
+        _, area = self.area(tiles)
         predictor = WindowPredictor(self.scene, tiles, runtime, self.outputs, area, tally)
         for panel in predictor.panels(window):
             with Pipeline() as pipeline:

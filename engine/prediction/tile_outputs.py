@@ -1,4 +1,4 @@
-"""From a tile's outputs to a job's layers: those of its family, and the applicability layer."""
+"""Turn the network's outputs into a job's layers: the family's, and the applicability layer."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .scene import Scene
 
 
 class TileOutputs:
-    """Packs what a tile gives into one array for blending, and unpacks blended pixels to layers.
+    """Packs a tile's results into one array for blending, and unpacks blended pixels into layers.
 
     The array holds the network's outputs, and after them the dissimilarity, if that is wanted.
     """
@@ -36,7 +36,9 @@ class TileOutputs:
             )
             self._channel_counts[APPLICABILITY.name] = 1
         self.channels = sum(self._channel_counts.values())
+        """The number of channels in the packed array."""
         self.bands = sum(len(layer.names) for layer in self.layers.values())
+        """The number of bands in all the layers together."""
 
     def parts(self, outputs: Mapping[str, Floats], predictors: Floats) -> list[Floats]:
         """Return the arrays of one tile that are blended, in the order in which they are packed."""
@@ -44,8 +46,11 @@ class TileOutputs:
         if self._training_samples:
             from .dissimilarity import dissimilarity  # numba takes a third of a second to import.
 
-            each = [dissimilarity(own, predictors[bands]) for own, bands in self._training_samples]
-            parts.append(np.minimum.reduce(each)[None])
+            dissimilarities = [
+                dissimilarity(applicability, predictors[bands])
+                for applicability, bands in self._training_samples
+            ]
+            parts.append(np.minimum.reduce(dissimilarities)[None])
         return parts
 
     def check(self, packed: Floats) -> None:
@@ -61,19 +66,20 @@ class TileOutputs:
         return layers
 
     def _by_name(self, packed: Floats) -> dict[str, Floats]:
+        """Split a packed array into its named parts."""
         ends = np.cumsum(list(self._channel_counts.values()))
         return dict(zip(self._channel_counts, np.split(packed, ends[:-1]), strict=True))
 
 
 def _training_samples(scene: Scene) -> list[tuple[Applicability, list[int]]]:
-    """Return each different set of training samples in the models, with the bands that it has."""
-    found = []
+    """Return each distinct set of the models' training samples, with the channels of its bands."""
+    sample_sets = []
     for model, channels in zip(scene.ensemble.models, scene.channels, strict=True):
         if model.card.applicability is None:
             raise Refusal(
                 f"APPLICABILITY cannot be made, because {model.name} holds no samples of "
-                "its training data; only models made by train do."
+                "its training data. Only models that were trained in TerraSigma hold them."
             )
-        if (model.card.applicability, channels) not in found:
-            found.append((model.card.applicability, channels))
-    return found
+        if (model.card.applicability, channels) not in sample_sets:
+            sample_sets.append((model.card.applicability, channels))
+    return sample_sets

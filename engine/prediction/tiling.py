@@ -1,7 +1,8 @@
-"""A tile is a window that a network sees at once. Its result counts with a weight at each pixel.
+"""Place overlapping tiles along the axes of a scene, and blend their results.
 
-Weights are a product of one factor per axis, and along each axis they sum to one, so blending is
-a plain sum. Nothing here knows of files or models.
+A tile is the window that a network sees at once. Its result has a weight at each pixel. A weight is
+the product of one factor for each axis, and along each axis the factors of all tiles sum to one, so
+blending is a plain sum. This module knows nothing of files or models.
 """
 
 from __future__ import annotations
@@ -18,7 +19,11 @@ from ..support.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """A tile along one axis. It begins at `origin`, and counts from `start` with `weights`."""
+    """The place of a tile along one axis.
+
+    The tile begins at `origin`. Its results are kept from `start` on, with one of the `weights` for
+    each pixel.
+    """
 
     origin: int
     start: int
@@ -30,15 +35,16 @@ class Span:
 
     @property
     def kept(self) -> slice:
-        """The part of the tile that counts."""
+        """The pixels whose results are kept, as a slice of the tile."""
         return slice(self.start - self.origin, self.stop - self.origin)
 
 
 def spans(size: int, tile: int, overlap: int, blend: str) -> list[Span]:
-    """Tiles that advance by `tile − overlap`. The last is moved back to end with the axis.
+    """Return the tiles that cover an axis of `size` pixels, with their weights.
 
-    `average` weighs all of a tile alike. `feather` gives no weight to the outer quarter of the
-    overlap, where a network lacks context, and ramps up from there.
+    The tiles advance by `tile − overlap`, and the last is moved back to end with the axis. The
+    blend `average` gives all pixels of a tile the same weight. `feather` gives no weight to the
+    outer quarter of the overlap, where a network lacks context, and ramps up from there.
     """
     if size <= tile:
         return [Span(0, 0, np.ones(size, np.float32))]
@@ -47,35 +53,47 @@ def spans(size: int, tile: int, overlap: int, blend: str) -> list[Span]:
     ramp = np.ones(tile)
     if blend == "feather" and overlap:
         ramp = np.clip((np.arange(tile) + 0.5 - ignored) / (overlap - 2 * ignored), 0, 1)
-    total, unscaled = np.zeros(size), []
+    total = np.zeros(size)
+    unscaled = []
     for origin in origins:
-        first, last = origin == origins[0], origin == origins[-1]
-        weights = (1 if first else ramp) * (1 if last else ramp[::-1]) * np.ones(tile)
+        # A tile keeps its full weight towards an end of the axis, where it has no neighbour.
+        weights = np.ones(tile)
+        start, stop = 0, tile
+        if origin != origins[0]:
+            weights *= ramp
+            start = ignored
+        if origin != origins[-1]:
+            weights *= ramp[::-1]
+            stop = tile - ignored
         total[origin : origin + tile] += weights
-        unscaled.append((origin, 0 if first else ignored, tile - (0 if last else ignored), weights))
+        unscaled.append((origin, origin + start, weights[start:stop]))
     return [
-        Span(origin, origin + a, (weights[a:b] / total[origin + a : origin + b]).astype(np.float32))
-        for origin, a, b, weights in unscaled
+        Span(origin, start, (weights / total[start : start + len(weights)]).astype(np.float32))
+        for origin, start, weights in unscaled
     ]
 
 
 def even_tile(size: int, largest: int, overlap: int) -> int:
-    """The smallest tile that covers an axis in as few tiles as the `largest` would."""
+    """Return the smallest side that covers an axis in as few tiles as the `largest` side would."""
     count = max(1, -(-(size - overlap) // (largest - overlap)))
     return -(-(size + (count - 1) * overlap) // count)
 
 
 def clipped(axis: Sequence[Span], start: int, stop: int) -> list[Span]:
-    """The spans that count between `start` and `stop`, cut to that range."""
+    """Return the spans that keep pixels between `start` and `stop`, cut to that range."""
     return [
-        Span(s.origin, max(s.start, start), s.weights[max(0, start - s.start) : stop - s.start])
-        for s in axis
-        if s.start < stop and s.stop > start
+        Span(
+            span.origin,
+            max(span.start, start),
+            span.weights[max(0, start - span.start) : stop - span.start],
+        )
+        for span in axis
+        if span.start < stop and span.stop > start
     ]
 
 
 def weigh(results: Sequence[Floats], row: Span, column: Span) -> Floats:
-    """The part of a tile that counts, times its weights, with all results' channels in one array."""
+    """Return a tile's kept region times its weights, with all channels joined in one array."""
     weights = np.outer(row.weights, column.weights)
     ends = np.cumsum([len(result) for result in results])
     weighted = np.empty((ends[-1], *weights.shape), np.float32)
@@ -91,8 +109,9 @@ def blend(
 ) -> Iterator[tuple[Window, Floats]]:
     """Sum weighted tiles, given row by row, and yield each window as soon as it is complete.
 
-    Only the strips that later tiles still add to are held. The tiles are changed in place.
+    Only the strips that later tiles still add to stay in memory. The tiles are changed in place.
     """
+    # These strips overlap the tiles below, by column, and the next tile to the right.
     below: dict[int, Floats] = {}
     right = np.empty(0, np.float32)
     places = product(range(len(rows)), range(len(columns)))
@@ -100,10 +119,10 @@ def blend(
         top, left = rows[i].start, columns[j].start
         height = (rows[i + 1].start if i + 1 < len(rows) else rows[i].stop) - top
         width = (columns[j + 1].start if j + 1 < len(columns) else columns[j].stop) - left
-        if j:
+        if j > 0:
             tile[..., : right.shape[-1]] += right
         tile, right = tile[..., :width], tile[..., width:]
-        if i:
+        if i > 0:
             tile[..., : below[j].shape[-2], :] += below[j]
         below[j] = tile[..., height:, :].copy()
         if height and width:

@@ -1,6 +1,6 @@
-"""Predict any window of the outputs, with the values that a full run gives there.
+"""Predict any window of the outputs, with the same values that a run on the whole scene gives.
 
-Reading, inference and blending run beside each other, and only a few tiles are in memory.
+Reading, inference and blending run at the same time, and only a few tiles are in memory.
 """
 
 from __future__ import annotations
@@ -25,37 +25,52 @@ from .tile_outputs import TileOutputs
 from .tiling import Span, blend, clipped, weigh
 
 _HELD_VALUES = 48 << 20
-"""The most values that are held for a row of tiles, read or waiting for the next row."""
+"""The most values that a row of tiles may keep in memory.
 
-_SEEN_PIXELS = 50_000
+It limits both the predictors that are read at once and the results that wait for the next row.
+"""
+
+_SAMPLED_PIXELS = 50_000
+"""About this many of the scene's pixels are kept, to compare them with the training range."""
+
+_FEWEST_PANEL_CHUNKS = 4
+"""The narrowest panels are this many chunks wide."""
 
 Area = Callable[[Window], Mask]
-"""Which pixels of a window of the outputs are wanted."""
+"""A function that takes a window of the outputs, and returns which of its pixels are wanted."""
 
 
 @dataclass
 class Tally:
+    """Counts and samples that are collected during a prediction, for the log and its warnings."""
+
     tiles: Counter[str] = field(default_factory=Counter)
-    """How many have gone through the network, by their precision."""
-    patched: list[float] = field(default_factory=list)
-    """Of each int8 tile that had outliers, the share of its ground that was redone in float32."""
-    seen: list[Floats] = field(default_factory=list)
+    """The number of tiles that have gone through the network in each precision."""
+    patched_shares: list[float] = field(default_factory=list)
+    """For each int8 tile that had outliers, the share of its area that was redone in float32."""
+    sampled_predictors: list[Floats] = field(default_factory=list)
     """An even sample of the predicted pixels' predictors, as arrays of (band, pixel)."""
 
 
 @dataclass
 class _Tile:
+    """A tile on its way from reading, through the network, to blending."""
+
     row: Span
     column: Span
     valid: Mask | None = None
-    """Over the part that counts. None if nothing there is wanted."""
+    """Which pixels of the tile's kept region are wanted and can be predicted. None if none are."""
     fed: Floats | None = None
+    """The network's input. It is None if the tile is skipped, and again after inference."""
     weighted: Floats | None = None
+    """The results in the tile's kept region, multiplied by the blending weights."""
     in_float32: float = 0
     """The share of an int8 tile that ran in float32."""
 
 
 class WindowPredictor:
+    """Reads the tiles that cover a window, runs the network on them, and blends the results."""
+
     def __init__(
         self,
         scene: Scene,
@@ -65,90 +80,113 @@ class WindowPredictor:
         area: Area | None,
         tally: Tally,
     ) -> None:
-        self._scene, self._plan, self._runtime = scene, plan, runtime
-        self._outputs, self._area, self._tally = outputs, area, tally
+        self._scene = scene
+        self._plan = plan
+        self._runtime = runtime
+        self._outputs = outputs
+        self._area = area
+        self._tally = tally
         self._channels = sum(plan.footprint.channels.values())
-        self._stride = 1 + int(math.sqrt(scene.grid.width * scene.grid.height / _SEEN_PIXELS))
+        scene_pixels = scene.grid.width * scene.grid.height
+        self._sample_step = 1 + int(math.sqrt(scene_pixels / _SAMPLED_PIXELS))
 
     def panels(self, window: Window) -> Iterator[Window]:
-        """The window in full-height panels, each so narrow that memory stays bounded."""
+        """Split a window into panels of its full height, narrow enough to limit the memory used."""
         plan = self._plan
-        rows = max(1, plan.overlap * plan.footprint.zoom) * self._channels
-        width = _HELD_VALUES // (rows + CHUNK * self._outputs.bands)
+        # Each column of a panel holds the overlap with the next row of tiles, and a chunk's
+        # height of each output band.
+        overlap_values = max(1, plan.overlap * plan.footprint.zoom) * self._channels
+        width = _HELD_VALUES // (overlap_values + CHUNK * self._outputs.bands)
         raster = self._scene.raster
         if not raster.is_striped and raster.cached_columns < raster.grid.width:
             width = min(width, raster.cached_columns * plan.grid.width // raster.grid.width)
-        return split(window, max(4, width // CHUNK) * CHUNK, plan.grid.height)
+        return split(window, max(_FEWEST_PANEL_CHUNKS, width // CHUNK) * CHUNK, plan.grid.height)
 
     def predict(
         self, panel: Window, pipeline: Pipeline
     ) -> Iterator[tuple[Window, dict[str, Floats]]]:
-        """The panel's layers, piece by piece."""
+        """Predict a panel piece by piece, and yield each piece's window and layers."""
         (top, bottom), (left, right) = panel.toranges()
         rows = clipped(self._plan.axes[0], top, bottom)
         columns = clipped(self._plan.axes[1], left, right)
         batches = pipeline.ahead(self._batches(self._read(rows, columns)))
         inferred = pipeline.map(self._infer, batches, self._runtime.workers)
-        weighted = (self._weighted(tile) for batch in inferred for tile in batch)
+        weighted = (self._take_weighted(tile) for batch in inferred for tile in batch)
         pieces = blend(rows, columns, weighted)
-        return pipeline.map(self._finish, pieces, self._runtime.helpers)
+        return pipeline.map(self._unpack_piece, pieces, self._runtime.helpers)
 
-    def _finish(self, piece: tuple[Window, Floats]) -> tuple[Window, dict[str, Floats]]:
-        return piece[0], self._outputs.unpack(piece[1])
+    def _unpack_piece(self, piece: tuple[Window, Floats]) -> tuple[Window, dict[str, Floats]]:
+        window, blended = piece
+        return window, self._outputs.unpack(blended)
 
-    def _weighted(self, tile: _Tile) -> Floats:
+    def _take_weighted(self, tile: _Tile) -> Floats:
+        """Count a tile in the tally, and return its weighted results. A skipped tile gives NaN."""
         if tile.weighted is not None:
-            self._tally.tiles["float32" if tile.in_float32 == 1 else self._runtime.precision] += 1
+            precision = "float32" if tile.in_float32 == 1 else self._runtime.precision
+            self._tally.tiles[precision] += 1
             if 0 < tile.in_float32 < 1:
-                self._tally.patched.append(tile.in_float32)
+                self._tally.patched_shares.append(tile.in_float32)
             return tile.weighted
         shape = self._outputs.channels, len(tile.row.weights), len(tile.column.weights)
         return np.full(shape, np.nan, np.float32)
 
     def _read(self, rows: Sequence[Span], columns: Sequence[Span]) -> Iterator[_Tile]:
-        """A file in strips is read several tiles at a time, because each read decodes whole rows."""
-        plan, scene = self._plan, self._scene
+        """Yield the tiles row by row. Those that have pixels to predict get their input.
+
+        A file in strips is read several tiles at a time, because each read decodes whole rows.
+        """
+        plan = self._plan
+        scene = self._scene
         values_per_tile = math.prod(plan.tile) * scene.source.count
-        run = max(1, _HELD_VALUES // values_per_tile) if scene.raster.is_striped else 1
+        tiles_per_read = max(1, _HELD_VALUES // values_per_tile) if scene.raster.is_striped else 1
         for row in rows:
-            for first in range(0, len(columns), run):
-                tiles = [_Tile(row, column) for column in columns[first : first + run]]
-                wanted = {id(tile): self._wanted(tile) for tile in tiles}
+            for first in range(0, len(columns), tiles_per_read):
+                tiles = [_Tile(row, column) for column in columns[first : first + tiles_per_read]]
+                wanted = {id(tile): self._wanted_pixels(tile) for tile in tiles}
                 windows = {
                     id(tile): overlap(plan.window(row, tile.column), scene.grid.window)
                     for tile in tiles
                     if wanted[id(tile)].any()
                 }
                 if windows:
-                    whole = union(*windows.values())
-                    values = scene.source.read(whole)
+                    read_window = union(*windows.values())
+                    values = scene.source.read(read_window)
                 for tile in tiles:
                     if window := windows.get(id(tile)):
-                        self._prepare(tile, values[within(window, whole)], window, wanted[id(tile)])
+                        self._prepare(
+                            tile, values[within(window, read_window)], window, wanted[id(tile)]
+                        )
                     yield tile
 
-    def _wanted(self, tile: _Tile) -> Mask:
+    def _wanted_pixels(self, tile: _Tile) -> Mask:
+        """Return which pixels of a tile's kept region the job asks for."""
         height, width = len(tile.row.weights), len(tile.column.weights)
         if self._area is None:
             return np.ones((height, width), bool)
         return self._area(Window(tile.column.start, tile.row.start, width, height))
 
     def _prepare(self, tile: _Tile, values: Floats, window: Window, wanted: Mask) -> None:
-        zoom, valid = self._plan.footprint.zoom, self._scene.valid(values)
+        """Give a tile its input, and sample its predictors, if it has any pixel to predict.
+
+        `values` are the predictors in `window`, which is where the tile lies within the scene.
+        """
+        zoom = self._plan.footprint.zoom
+        valid = self._scene.valid(values)
         enlarged = valid if zoom == 1 else valid.repeat(zoom, 0).repeat(zoom, 1)
-        top, left = (
-            tile.row.start - window.row_off * zoom,
-            tile.column.start - window.col_off * zoom,
-        )
-        kept = wanted & enlarged[top : top + wanted.shape[0], left : left + wanted.shape[1]]
-        if kept.any():
-            tile.valid = kept
+        top = tile.row.start - window.row_off * zoom
+        left = tile.column.start - window.col_off * zoom
+        to_predict = wanted & enlarged[top : top + wanted.shape[0], left : left + wanted.shape[1]]
+        if to_predict.any():
+            tile.valid = to_predict
             tile.fed = self._scene.feed(values, window, self._plan.window(tile.row, tile.column))
-            step = self._stride
-            rows, columns = (slice(-edge % step, None, step) for edge in window.flatten()[1::-1])
-            self._tally.seen.append(values[:, rows, columns][:, valid[rows, columns]])
+            # The sample takes the scene's rows and columns that are multiples of the step.
+            step = self._sample_step
+            rows = slice(-window.row_off % step, None, step)
+            columns = slice(-window.col_off % step, None, step)
+            self._tally.sampled_predictors.append(values[:, rows, columns][:, valid[rows, columns]])
 
     def _batches(self, tiles: Iterator[_Tile]) -> Iterator[list[_Tile]]:
+        """Group the tiles into batches, in their order. Skipped tiles do not fill a batch."""
         batch: list[_Tile] = []
         for tile in tiles:
             batch.append(tile)
@@ -159,17 +197,28 @@ class WindowPredictor:
             yield batch
 
     def _infer(self, batch: list[_Tile]) -> list[_Tile]:
-        """Pixels that are not wanted become NaN here, and stay so through the blend."""
-        work = [(t, t.fed, t.valid) for t in batch if t.fed is not None and t.valid is not None]
-        if not work:
+        """Run the network on a batch, and give each tile its weighted results.
+
+        Pixels that are not wanted or not valid become NaN here, and stay NaN through the blending.
+        """
+        to_run = [
+            (tile, tile.fed, tile.valid)
+            for tile in batch
+            if tile.fed is not None and tile.valid is not None
+        ]
+        if not to_run:
             return batch
-        fed = [values for _, values, _ in work]
-        fed += fed[-1:] * (self._runtime.batch - len(fed))
-        results = self._runtime.run({PREDICTORS: np.stack(fed) if len(fed) > 1 else fed[0][None]})
-        for index, (tile, values, valid) in enumerate(work):
-            own = {name: results[name][index] for name in self._plan.footprint.channels}
-            tile.weighted = weigh(self._outputs.parts(own, values), tile.row, tile.column)
-            tile.fed, tile.in_float32 = None, results.get(IN_FLOAT32, 0)
+        inputs = [values for _, values, _ in to_run]
+        while len(inputs) < self._runtime.batch:  # A short batch is filled up with its last tile.
+            inputs.append(inputs[-1])
+        results = self._runtime.run(
+            {PREDICTORS: np.stack(inputs) if len(inputs) > 1 else inputs[0][None]}
+        )
+        for index, (tile, values, valid) in enumerate(to_run):
+            outputs = {name: results[name][index] for name in self._plan.footprint.channels}
+            tile.weighted = weigh(self._outputs.parts(outputs, values), tile.row, tile.column)
+            tile.fed = None
+            tile.in_float32 = results.get(IN_FLOAT32, 0)
             if not valid.all():
                 np.copyto(tile.weighted, np.nan, where=~valid)
             self._outputs.check(tile.weighted)

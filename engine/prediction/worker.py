@@ -1,4 +1,7 @@
-"""A cluster's worker. It opens the scene and the models itself, by the client's paths."""
+"""What a worker of a cluster does: it predicts one part of the map at a time.
+
+The worker opens the scene and the models itself, by the paths that the client sends.
+"""
 
 from __future__ import annotations
 
@@ -22,13 +25,20 @@ from .precision import ChosenBackend
 from .task import Order, Task
 
 FinishedPart = dict[str, NDArray[Any]]
-"""What a worker sends back: a GeoTIFF of each layer as bytes, its `log`, and its tally."""
+"""What a worker sends back for one part.
+
+Each layer's key holds the bytes of a GeoTIFF. `log` holds the lines for the log, and `tiles`,
+`patched` and `seen` hold the contents of the part's `Tally`.
+"""
 
 _one_at_a_time = threading.Lock()
-"""One part uses all of a worker's cores."""
+"""A worker predicts one part at a time, because one part uses all of its cores."""
 
-_chosen: dict[str, tuple[ChosenBackend, list[str]]] = {}
-"""The last job's backend, with its log. Machines differ, so each worker chooses its own."""
+_last_choice: dict[str, tuple[ChosenBackend, list[str]]] = {}
+"""The backend of the last job and the log of choosing it, by the job's key.
+
+Machines differ, so each worker chooses its own backend.
+"""
 
 
 def identity_of(task: Task) -> tuple[str, str]:
@@ -44,28 +54,36 @@ class Assignment:
     order: Order
     tiles: Plan
     identity: tuple[str, str]
+    """What `identity_of` returned on the client. The worker must find the same."""
     key: str
     """A hash of everything that the results depend on."""
 
     def predict(self, part: Window) -> FinishedPart:
+        """Predict one part of the map, and return its compressed layers, its log and its tally."""
         with _one_at_a_time, gdal_environment(), Raster(self.source) as raster:
             task = Task(raster, self.order)
             if identity_of(task) != self.identity:
                 raise Refusal(
-                    f"A worker sees another {raster.name} or other models than this machine; "
-                    "put them on a shared disk, and run the same TerraSigma on all machines."
+                    f"On a worker of the cluster, {raster.name} or the models differ from those on "
+                    "this machine. Put them on a shared disk, and run the same version of "
+                    "TerraSigma on all machines."
                 )
-            if self.key not in _chosen:
-                _chosen.clear()
+            if self.key not in _last_choice:
+                _last_choice.clear()
                 recorder = Recorder()
-                _chosen[self.key] = task.choose_backend(self.tiles, recorder), recorder.lines
-            chosen, log = _chosen[self.key]
+                _last_choice[self.key] = task.choose_backend(self.tiles, recorder), recorder.lines
+            chosen, log = _last_choice[self.key]
             with tempfile.TemporaryDirectory() as folder:
                 paths = {key: Path(folder, f"{key}.tif") for key in task.outputs.layers}
                 grid = self.tiles.grid.cropped(part)
                 with task.open_writers(RasterWriter, paths, grid, cog=False) as writers:
                     tally = task.write(self.tiles, chosen, part, writers, Feedback())
                 files = {key: np.fromfile(path, np.uint8) for key, path in paths.items()}
-        seen = np.concatenate([np.empty((task.scene.source.count, 0), np.float32), *tally.seen], 1)
-        counts = {"tiles": list(tally.tiles.elements()), "patched": tally.patched, "log": log}
-        return {**files, "seen": seen, **{key: np.array(own) for key, own in counts.items()}}
+        no_pixels = np.empty((task.scene.source.count, 0), np.float32)
+        return {
+            **files,
+            "seen": np.concatenate([no_pixels, *tally.sampled_predictors], 1),
+            "tiles": np.array(list(tally.tiles.elements())),
+            "patched": np.array(tally.patched_shares),
+            "log": np.array(log),
+        }

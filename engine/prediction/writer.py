@@ -16,50 +16,65 @@ from .ranges import check_units, share_outside
 from .task import Task
 from .windows import Tally
 
-_SMALLEST_RETRY = 64
+_SMALLEST_RETRY_SIDE = 64
+"""When memory runs out, no tiles are tried whose longer side is less than this."""
+
+_MOST_SHRINK = 1 << 12
+"""The largest divisor of the tile's side. It ends the search if a model fixes its tile size."""
+
+_WARNING_SHARE = 0.2
+"""It is a warning if more than this share of the pixels lies outside the training range."""
 
 
 def predict_scene(task: Task, paths: dict[str, Path], feedback: Feedback) -> None:
-    """Write each layer to its path. Tiles are halved for as long as memory runs out."""
+    """Predict the scene, and write each layer to its path.
+
+    Whenever memory runs out, the prediction starts again with tiles of half the side.
+    """
     scene = task.scene
     if scene.source is not scene.raster and (size := scene.grid.pixel_size):
         feedback.info(f"{scene.raster.name} is resampled to the model's pixels of {size[0]:.4g} m.")
     if scene.has_samples and not task.settings.allow_out_of_range:
         check_units(scene, scene.sample_pixels())
-    shrink, tiles = 1, task.plan()
+    shrink = 1
+    tiles = task.plan()
     while True:
         try:
             return _write(task, tiles, paths, feedback)
         except MemoryError:
             close_runtimes()
-        height, width = failed = tiles.tile
-        while tiles.tile == failed and shrink < 1 << 12:
+        failed = tiles.tile
+        height, width = failed
+        while tiles.tile == failed and shrink < _MOST_SHRINK:
             shrink *= 2
             tiles = task.plan(shrink)
-        if tiles.tile == failed or max(tiles.tile) < _SMALLEST_RETRY:
+        if tiles.tile == failed or max(tiles.tile) < _SMALLEST_RETRY_SIDE:
             raise Refusal(
                 f"There is not enough memory to run {scene.ensemble.name} on tiles of {width} × "
                 f"{height}; close other programs, or predict with fewer models at a time."
             )
-        feedback.warning(f"Memory ran out on tiles of {width} × {height}; trying smaller ones.")
+        feedback.warning(
+            f"Memory ran out on tiles of {width} × {height}, so smaller ones are tried."
+        )
 
 
 def _write(task: Task, tiles: Plan, paths: dict[str, Path], feedback: Feedback) -> None:
+    """Predict with these tiles, on the cluster if the job names one, and otherwise here."""
     window = task.area(tiles)[0]
-    files = paths, tiles.grid.cropped(window), task.settings.cog
+    grid = tiles.grid.cropped(window)
     if task.settings.scheduler:
         from ..io.rasters.splicing import SplicingWriter
         from .cluster import ClusterParts
 
-        # Staged files lie one folder below their destination.
+        # The paths are temporary ones, in a subfolder of the folder that the outputs go to.
         parts = ClusterParts(task, tiles, next(iter(paths.values())).parents[1])
-        with task.open_writers(SplicingWriter, *files) as splicers:
+        with task.open_writers(SplicingWriter, paths, grid, task.settings.cog) as splicers:
             _report(task, parts.gather(splicers, feedback), feedback)
         parts.remove()
     else:
         chosen = task.choose_backend(tiles, feedback)
         task.scene.forget_samples()
-        with task.open_writers(RasterWriter, *files) as writers:
+        with task.open_writers(RasterWriter, paths, grid, task.settings.cog) as writers:
             _report(task, task.write(tiles, chosen, window, writers, feedback), feedback)
 
 
@@ -67,27 +82,32 @@ def _report_precisions(tally: Tally, feedback: Feedback) -> None:
     total = tally.tiles.total()
     shares = [f"{100 * count / total:.3g}% in {name}" for name, count in tally.tiles.most_common()]
     feedback.info(f"{counted(total, 'tile')} went through the network: {', '.join(shares)}.")
-    if tally.patched:
+    if tally.patched_shares:
         feedback.info(
-            f"Outliers lay in {len(tally.patched)} of the int8 tiles. The ground around them, "
-            f"{100 * sum(tally.patched) / total:.2g}% of all, was redone in float32."
+            f"Outliers were found in {len(tally.patched_shares)} of the int8 tiles. "
+            "The ground around them, "
+            f"{100 * sum(tally.patched_shares) / total:.2g}% of all, was redone in float32."
         )
 
 
 def _report(task: Task, tally: Tally, feedback: Feedback) -> None:
+    """Log what was predicted, and compare the predictors with the training range.
+
+    If the scene gave no samples, its units could not be checked before, so that is done here.
+    """
     scene = task.scene
     if not tally.tiles:
         feedback.warning(
-            f"No pixel of {scene.raster.name} that was asked for has all the bands that the model "
-            "needs, so the outputs are all nodata."
+            f"In the area to predict, no pixel of {scene.raster.name} has all the bands that the "
+            "model needs, so the outputs are all nodata."
         )
         return
     _report_precisions(tally, feedback)
-    seen = np.concatenate(tally.seen, axis=1)
-    if not seen.size:
+    pixels = np.concatenate(tally.sampled_predictors, axis=1)
+    if not pixels.size:
         return
     if not scene.has_samples and not task.settings.allow_out_of_range:
-        check_units(scene, seen)
-    if (share := share_outside(scene, seen)) is not None:
-        say = feedback.warning if share > 0.2 else feedback.info
+        check_units(scene, pixels)
+    if (share := share_outside(scene, pixels)) is not None:
+        say = feedback.warning if share > _WARNING_SHARE else feedback.info
         say(f"{share:.1%} of the pixels have a band outside the training range.")

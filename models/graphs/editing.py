@@ -15,36 +15,44 @@ from onnx import helper, numpy_helper
 from ..errors import ModelError
 
 OPSET = 13
-"""The oldest operator set in which the nodes made here mean what they are meant to."""
+"""The oldest ONNX operator set in which the nodes that are made here have the intended meaning."""
 
 _SMALL_CONSTANT = 4096
-_RANDOM = ("Random", "Dropout", "Bernoulli", "Multinomial")
+"""Constants of up to this many values are compared with each other, to share equal ones."""
+
+_RANDOM_OPERATORS = ("Random", "Dropout", "Bernoulli", "Multinomial")
+"""Operators whose names begin like this may give different results for equal inputs."""
 
 Dimensions = Sequence[int | str | None]
 
 
 def opset(model: onnx.ModelProto) -> int:
-    return max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=0)
+    """Return the model's version of the standard ONNX operator set, or 0 if it names none."""
+    return max(
+        (entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")),
+        default=0,
+    )
 
 
 def inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """The inputs that must be fed. Older files list their weights as inputs too."""
+    """Return the inputs that must be fed, without the weights that older files list as inputs."""
     weights = {tensor.name for tensor in model.graph.initializer}
     return [value for value in model.graph.input if value.name not in weights]
 
 
 def dimensions(value: onnx.ValueInfoProto) -> list[int | None]:
-    """A tensor's sizes, with None for those that are free."""
+    """Return a tensor's sizes, with None for each size that is not fixed."""
     sizes = (dimension.dim_value for dimension in value.type.tensor_type.shape.dim)
     return [size if size > 0 else None for size in sizes]
 
 
 def floats(name: str, shape: Dimensions | None = None) -> onnx.ValueInfoProto:
+    """Return the declaration of a float32 tensor, for a graph's inputs or outputs."""
     return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
 
 def reads(node: onnx.NodeProto) -> Iterator[str]:
-    """The tensors that a node reads, those that its subgraphs read included."""
+    """Yield the names of the tensors that a node reads, including those that its subgraphs read."""
     yield from filter(None, node.input)
     for attribute in node.attribute:
         for graph in (attribute.g, *attribute.graphs):
@@ -57,51 +65,61 @@ def extract(
     given: Iterable[onnx.ValueInfoProto],
     wanted: Sequence[onnx.ValueInfoProto],
 ) -> onnx.ModelProto:
-    """The part of a model that computes the `wanted` tensors from the `given` ones."""
-    known = {value.name: value for value in given}
+    """Return the part of a model that computes the `wanted` tensors from the `given` ones."""
+    given_by_name = {value.name: value for value in given}
     needed = {value.name for value in wanted}
     nodes = []
     for node in reversed(model.graph.node):
-        if any(name in needed and name not in known for name in node.output):
+        if any(name in needed and name not in given_by_name for name in node.output):
             nodes.append(node)
             needed.update(reads(node))
     part = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
     part.graph.name = model.graph.name
     part.graph.node.extend(reversed(nodes))
-    part.graph.input.extend(value for name, value in known.items() if name in needed)
+    part.graph.input.extend(value for name, value in given_by_name.items() if name in needed)
     part.graph.output.extend(wanted)
-    part.graph.initializer.extend(t for t in model.graph.initializer if t.name in needed)
+    part.graph.initializer.extend(
+        tensor for tensor in model.graph.initializer if tensor.name in needed
+    )
     return part
 
 
 def share_equal_work(model: onnx.ModelProto) -> None:
-    """Make nodes read the first of several equal results, such as the members' scaled predictors."""
-    first: dict[object, str] = {}
-    same: dict[str, str] = {}
+    """Change the model so that nodes read only the first of several equal tensors.
+
+    The members' scaled predictors are an example. The nodes that become unused are not removed.
+    """
+    first: dict[object, str] = {}  # The first tensor with each content or each computation.
+    replacements: dict[str, str] = {}  # For each tensor, the equal tensor to read in its place.
     for tensor in model.graph.initializer:
         if math.prod(tensor.dims) <= _SMALL_CONSTANT:
             array = numpy_helper.to_array(tensor)
-            same[tensor.name] = first.setdefault(
+            replacements[tensor.name] = first.setdefault(
                 (tensor.data_type, array.shape, array.tobytes()), tensor.name
             )
     for node in model.graph.node:
-        node.input[:] = [same.get(name, name) for name in node.input]
+        node.input[:] = [replacements.get(name, name) for name in node.input]
         if node.op_type == "Identity":
-            same[node.output[0]] = node.input[0]
-        elif not node.op_type.startswith(_RANDOM):
-            key = node.op_type, *node.input, *(a.SerializeToString() for a in node.attribute)
+            replacements[node.output[0]] = node.input[0]
+        elif not node.op_type.startswith(_RANDOM_OPERATORS):
+            attributes = (attribute.SerializeToString() for attribute in node.attribute)
+            key = node.op_type, *node.input, *attributes
             for index, name in enumerate(node.output):
-                same[name] = (
-                    first.setdefault((key, index, len(node.output)), name) if name else name
-                )
+                if name:
+                    replacements[name] = first.setdefault((key, index, len(node.output)), name)
+                else:  # An optional output that is left out has an empty name.
+                    replacements[name] = name
 
 
 def with_outputs(model: onnx.ModelProto, names: Collection[str]) -> onnx.ModelProto:
-    return extract(model, inputs(model), [v for v in model.graph.output if v.name in names])
+    """Return a copy of the model that computes only the outputs with these names."""
+    return extract(
+        model, inputs(model), [value for value in model.graph.output if value.name in names]
+    )
 
 
 class Builder:
-    """A graph under construction. Tensors are names; any other operand becomes a constant."""
+    """A graph under construction. Its methods take and return tensors by their names."""
 
     def __init__(self, version: int) -> None:
         self._version = max(version, OPSET)
@@ -110,50 +128,57 @@ class Builder:
         self._domains = {"": self._version}
         self._count = 0
 
-    def _fresh(self, stem: str) -> str:
+    def _new_name(self, stem: str) -> str:
+        """Return a name that no other tensor of the graph has."""
         self._count += 1
         return f"{stem}.{self._count}"
 
     def add(self, operator: str, *operands: Any, **attributes: Any) -> str:
-        graph, names = self._model.graph, []
+        """Add a node, and return its output. An operand that is not a name becomes a constant."""
+        graph = self._model.graph
+        names = []
         for operand in operands:
             if not isinstance(operand, str):
                 array = np.asarray(operand)
                 array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
-                operand = self._fresh("constant")
+                operand = self._new_name("constant")
                 graph.initializer.append(numpy_helper.from_array(array, operand))
             names.append(operand)
-        result = self._fresh(operator)
+        result = self._new_name(operator)
         graph.node.append(helper.make_node(operator, names, [result], result, **attributes))
         return result
 
     def join(self, tensors: Sequence[str]) -> str:
-        """The tensors' channels, one after the other."""
+        """Return a tensor that has the channels of all these tensors, one after the other."""
         return tensors[0] if len(tensors) == 1 else self.add("Concat", *tensors, axis=1)
 
     def channels(self, tensor: str, which: Sequence[int], total: int) -> str:
+        """Return a tensor with the channels `which` of a tensor that has `total` channels."""
         if list(which) == list(range(total)):
             return tensor
         return self.add("Gather", tensor, list(which), axis=1)
 
     def linear(self, tensor: str, scale: Sequence[float], offset: Sequence[float]) -> str:
-        """tensor × scale + offset, with one number for all channels or one for each."""
+        """Return tensor × scale + offset. Each has one number for all channels, or one for each."""
         for operator, numbers, neutral in (("Mul", scale, 1), ("Add", offset, 0)):
             if any(number != neutral for number in numbers):
                 tensor = self.add(operator, tensor, np.reshape(numbers, (1, -1, 1, 1)) * 1.0)
         return tensor
 
     def include(self, model: onnx.ModelProto, fed: str, name: str) -> dict[str, str]:
-        """Run another model on the tensor `fed`, and return its outputs by their own names."""
+        """Add another model that reads the tensor `fed`. `name` is what messages call the model.
+
+        Return a mapping from the names of the model's outputs to their names in this graph.
+        """
         if opset(model) != self._version:
             try:
                 model = onnx.version_converter.convert_version(model, self._version)
-            except Exception as error:  # the converter raises whatever its C++ does
+            except Exception as error:  # The converter passes on any error of its C++ code.
                 raise ModelError(
                     f"{name} uses ONNX operator set {opset(model)}, which cannot be converted to "
                     f"{self._version} ({error}); export it again with that set."
                 ) from error
-        prefix = self._fresh("part") + "/"
+        prefix = self._new_name("part") + "/"
         inner = onnx.compose.add_prefix_graph(model.graph, prefix)
         graph = self._model.graph
         graph.node.append(helper.make_node("Identity", [fed], [prefix + inputs(model)[0].name]))
@@ -161,14 +186,19 @@ class Builder:
         graph.initializer.extend(inner.initializer)
         self._model.ir_version = max(self._model.ir_version, model.ir_version)
         self._domains |= {
-            o.domain: o.version for o in model.opset_import if o.domain not in ("", "ai.onnx")
+            entry.domain: entry.version
+            for entry in model.opset_import
+            if entry.domain not in ("", "ai.onnx")
         }
         return {value.name: prefix + value.name for value in model.graph.output}
 
     def finish(
         self, fed: onnx.ValueInfoProto, outputs: Mapping[str, str], shape: Dimensions
     ) -> onnx.ModelProto:
-        """The model from `fed` to `outputs`: tensors of this `shape`, by the names to give them."""
+        """Return the finished model, whose input is `fed`.
+
+        `outputs` maps the name of each output to the tensor that it gives. All have this `shape`.
+        """
         model = self._model
         model.opset_import.extend(helper.make_opsetid(*entry) for entry in self._domains.items())
         model.graph.node.extend(

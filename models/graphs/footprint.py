@@ -21,31 +21,50 @@ from .tensors import MEANS, PREDICTORS, TRIAL_SIZES
 
 @dataclass(frozen=True)
 class Footprint:
+    """The shapes that a network takes and returns, and the work and memory that it needs."""
+
     batch: int | None
+    """The number of tiles in a batch, where the network fixes it."""
     fixed: tuple[int | None, int | None]
     """The height and width of a tile, where the network fixes them."""
     multiple: int
+    """A side that is not fixed must be a multiple of this."""
     minimum: int
-    """Otherwise a tile's side must divide by `multiple`, and be at least `minimum`."""
+    """A side that is not fixed must be at least this long."""
     margin: tuple[int, int]
     """How many rows and columns on each side of a tile are not in the output."""
     zoom: int
     """How many output pixels lie along an input pixel."""
     channels: dict[str, int]
+    """The number of channels of each output."""
     costs: dict[str, float]
+    """The operations per input pixel of each layer, by the name of the layer's output."""
     peak: float
-    """Per input pixel: each layer's operations, and the values in the largest layer."""
+    """The number of values per input pixel in the largest layer."""
 
     @property
     def flops(self) -> float:
+        """The operations per input pixel of all layers together."""
         return sum(self.costs.values())
 
     def fit(self, side: int, axis: int) -> int:
-        """The smallest side that the network takes and that is at least `side`."""
+        """Round `side` up to the next length that the network takes along this axis.
+
+        If the network fixes the side, return the fixed one, even if it is smaller.
+        """
         return self.fixed[axis] or -(-max(side, self.minimum) // self.multiple) * self.multiple
 
 
+def _operations(layer: onnx.NodeProto, shapes: dict[str, list[int]]) -> int:
+    """Return the multiplications and additions of a convolution, from its tensors' shapes."""
+    # A convolution uses one filter for each output value, a transposed one for each input value.
+    image = layer.output[0] if layer.op_type == "Conv" else layer.input[0]
+    filter_size = math.prod(shapes[layer.input[1]][1:])
+    return 2 * filter_size * math.prod(shapes[image])
+
+
 def measure(graph: onnx.ModelProto, name: str, threads: int) -> Footprint:
+    """Return a graph's footprint. Refuse a graph whose outputs cannot be placed on the map."""
     batch, bands, height, width = editing.dimensions(editing.inputs(graph)[0])
     layers = [node for node in graph.graph.node if node.op_type in ("Conv", "ConvTranspose")]
     outputs = [value.name for value in graph.graph.output]
@@ -59,6 +78,7 @@ def measure(graph: onnx.ModelProto, name: str, threads: int) -> Footprint:
 
     @cache
     def shapes(side: int) -> dict[str, list[int]] | None:
+        """Return the watched tensors' shapes for a tile of this side, or None if the run fails."""
         tile = np.zeros((batch or 1, bands or 1, height or side, width or side), np.float32)
         try:
             results = session({PREDICTORS: tile})
@@ -67,45 +87,65 @@ def measure(graph: onnx.ModelProto, name: str, threads: int) -> Footprint:
             return None
         return {key: results[f"shape/{key}"].tolist() for key in watched | set(outputs)}
 
-    def returned(side: int) -> list[int] | None:
-        found = shapes(side)
-        return (found and found[MEANS][2:]) or None
+    def output_size(side: int) -> list[int] | None:
+        """Return the output's height and width for a tile of this side, or None if it has none."""
+        tensor_shapes = shapes(side)
+        if not tensor_shapes:
+            return None
+        return tensor_shapes[MEANS][2:] or None
 
+    # The base is the smallest of the trial sides on which the network runs.
     base = next((side for side in TRIAL_SIZES if shapes(side)), 0)
-    found, size = (shapes(base), returned(base)) if base else (None, None)
-    if not found or not size:
+    if not base:
+        raise errors[-1]
+    tensor_shapes = shapes(base)
+    base_output = output_size(base)
+    if not tensor_shapes or not base_output:
         raise errors[-1]
     tile = height or base, width or base
-    if any(len(found[output]) != 4 or found[output][2:] != size for output in outputs):
+    if any(
+        len(tensor_shapes[output]) != 4 or tensor_shapes[output][2:] != base_output
+        for output in outputs
+    ):
         raise ModelError(f"The outputs of {name} are not maps of one size; export it again.")
 
     if height and width:
-        zoom, multiple, minimum = Fraction(max(1, size[0] // height)), 1, 1
+        zoom = Fraction(max(1, base_output[0] // height))
+        multiple = 1
+        minimum = 1
     else:
-        free = 0 if height is None else 1
-        zoom, multiple = Fraction(size[free], base), base
-        if size[free] % base and (doubled := returned(2 * base)):
-            zoom = Fraction(doubled[free] - size[free], base)
+        # Along an axis that is not fixed, see how the output grows with the input.
+        free_axis = 0 if height is None else 1
+        zoom = Fraction(base_output[free_axis], base)
+        multiple = base
+        if base_output[free_axis] % base and (doubled := output_size(2 * base)):
+            zoom = Fraction(doubled[free_axis] - base_output[free_axis], base)
         for step in (2**power for power in range(base.bit_length() - 1)):
-            if (longer := returned(base + step)) and longer[free] - size[free] == step * zoom:
+            longer = output_size(base + step)
+            if longer and longer[free_axis] - base_output[free_axis] == step * zoom:
                 multiple = step
                 break
-        smallest = returned(multiple)
-        minimum = multiple if smallest and smallest[free] == multiple * zoom else base
-    margins = [(side - out / zoom) / 2 for side, out in zip(tile, size, strict=True) if zoom]
-    if size == [1, 1] or zoom.denominator != 1 or not zoom or any(m < 0 or m % 1 for m in margins):
+        smallest = output_size(multiple)
+        minimum = multiple if smallest and smallest[free_axis] == multiple * zoom else base
+    margins = []
+    if zoom:
+        margins = [
+            (side - output_side / zoom) / 2
+            for side, output_side in zip(tile, base_output, strict=True)
+        ]
+    is_zoom_whole = zoom != 0 and zoom.denominator == 1
+    are_margins_whole = all(margin >= 0 and margin % 1 == 0 for margin in margins)
+    if base_output == [1, 1] or not is_zoom_whole or not are_margins_whole:
         raise ModelError(
-            f"{name} turns {tile[1]} × {tile[0]} pixels into {size[1]} × {size[0]}, which cannot "
-            "be placed on the map; give a model that returns a value for each pixel."
+            f"{name} turns {tile[1]} × {tile[0]} pixels into {base_output[1]} × {base_output[0]}, "
+            "which cannot be placed on the map; give a model that returns a value for each pixel."
         )
 
     pixels = (batch or 1) * tile[0] * tile[1]
-    costs = {
-        node.output[0]: 2 * math.prod(found[node.input[1]][1:]) * math.prod(found[places]) / pixels
-        for node in layers
-        for places in [node.output[0] if node.op_type == "Conv" else node.input[0]]
-    }
-    images = [found[tensor] for node in layers for tensor in (node.input[0], node.output[0])]
+    costs = {node.output[0]: _operations(node, tensor_shapes) / pixels for node in layers}
+    images = [
+        tensor_shapes[tensor] for node in layers for tensor in (node.input[0], node.output[0])
+    ]
     return Footprint(
         batch=batch,
         fixed=(height, width),
@@ -113,7 +153,7 @@ def measure(graph: onnx.ModelProto, name: str, threads: int) -> Footprint:
         minimum=minimum,
         margin=(int(margins[0]), int(margins[1])),
         zoom=int(zoom),
-        channels={output: found[output][1] for output in outputs},
+        channels={output: tensor_shapes[output][1] for output in outputs},
         costs=costs,
         peak=max([(bands or 1) * pixels, *map(math.prod, images)]) / pixels,
     )

@@ -1,4 +1,4 @@
-"""Run an ONNX graph on ONNX Runtime, which is the reference for every other way to run it."""
+"""Run an ONNX graph with ONNX Runtime, which is the reference for every other backend."""
 
 from __future__ import annotations
 
@@ -14,21 +14,34 @@ from . import weights
 Tensors = Mapping[str, Any]
 CPU = "CPUExecutionProvider"
 
-onnxruntime.set_default_logger_severity(4)  # failures are raised, and need not be printed too
+# Only fatal errors are printed. Other failures are raised, and need not be printed too.
+onnxruntime.set_default_logger_severity(4)
 
-_SHORTAGE = ("allocate memory", "out of memory", "bad_alloc", "bad allocation", "alloc_failed")
+_NO_MEMORY_PHRASES = (
+    "allocate memory",
+    "out of memory",
+    "bad_alloc",
+    "bad allocation",
+    "alloc_failed",
+)
+"""Phrases by which a runtime's error message shows that memory ran out."""
 
 
 def failure(name: str, error: Exception) -> Exception:
-    """What a runtime's own exception means."""
+    """Return a runtime's exception as a `MemoryError` or a `ModelError`, to be raised."""
     text = " ".join(str(error).split())
-    if isinstance(error, MemoryError) or any(sign in text.lower() for sign in _SHORTAGE):
+    if isinstance(error, MemoryError) or any(
+        phrase in text.lower() for phrase in _NO_MEMORY_PHRASES
+    ):
         return MemoryError(text)
     return ModelError(f"{name} cannot be run ({text[-400:]}); export or import the model again.")
 
 
 class Session:
-    """May be called from several threads at once."""
+    """An ONNX Runtime session that takes and returns named tensors.
+
+    It may be called from several threads at once.
+    """
 
     def __init__(
         self,
@@ -39,12 +52,15 @@ class Session:
         optimise: bool = True,
         keep_memory: bool = True,
     ) -> None:
-        """Without `keep_memory`, each call gives back the memory that it has used."""
+        """Load the graph. `name` is what messages call it.
+
+        If `keep_memory` is false, each call frees the memory that it has used.
+        """
         options = onnxruntime.SessionOptions()
         options.enable_cpu_mem_arena = keep_memory
         options.intra_op_num_threads = threads
-        options.enable_mem_pattern = False  # it would hold a second copy of the activations
-        # Idle threads would spin on the cores that read and write.
+        options.enable_mem_pattern = False  # It would hold a second copy of the activations.
+        # Idle threads must not spin, because reading and writing need the cores.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if not optimise:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -58,7 +74,7 @@ class Session:
             self.native = onnxruntime.InferenceSession(
                 graph.SerializeToString(), options, list(providers), enable_fallback=False
             )
-        except Exception as error:  # its exceptions share no other base
+        except Exception as error:  # ONNX Runtime's exceptions share no other base class.
             raise failure(name, error) from error
         self._inputs = [value.name for value in self.native.get_inputs()]
         self._outputs = [value.name for value in self.native.get_outputs()]

@@ -14,4 +14,4 @@ SHAPE = ("batch", None, "rows", "columns")
 """The shape that a graph declares for its outputs."""
 
 TRIAL_SIZES = (64, 128, 256, 512)
-"""The sides of the tiles on which a model is tried, where it does not fix its own."""
+"""The sides of the tiles on which a model is tried, if it does not fix its own tile size."""
