@@ -19,25 +19,27 @@ __all__ += JOBS
 
 
 def classFactory(iface: Any) -> Any:
-    """QGIS's entry point."""
+    """Return the plugin. QGIS calls this function when it loads the plugin."""
     from .plugin import TerraSigmaPlugin
 
     return TerraSigmaPlugin(iface)
 
 
-def _run(kind: type[Job], values: dict[str, Any]) -> Results:
+def _run(job_class: type[Job], values: dict[str, Any]) -> Results:
+    """Run a job through Processing if QGIS is running, and otherwise in this process."""
     core = sys.modules.get("qgis.core")
     if core is not None and core.QgsApplication.instance() is not None:
         from .algorithms.provider import run_in_qgis
 
-        return run_in_qgis(kind, values)
+        return run_in_qgis(job_class, values)
     from .engine.host.dispatch import run
     from .engine.support.feedback import LoggingFeedback
 
-    return run(kind.from_values(values), LoggingFeedback())
+    return run(job_class.from_values(values), LoggingFeedback())
 
 
 def __getattr__(name: str) -> Callable[..., Results]:
+    """Make the function for an algorithm, such as `predict`, when it is asked for."""
     if name in JOBS:
         return as_function(JOBS[name], _run)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

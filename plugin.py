@@ -1,4 +1,8 @@
-"""The plugin as QGIS loads it: a Processing provider, the samples, and an offer to set up."""
+"""The plugin that QGIS loads.
+
+It registers the Processing provider, adds a menu of sample data, and offers to set up the engine if
+that is needed.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,8 @@ class TerraSigmaPlugin(QObject):
         super().__init__()
         self._iface = iface
         self._provider: Provider | None = None
-        self._offer: Any = None
+        self._setup_offer: Any = None
+        """The item in the message bar that offers to set up the engine, while it is shown."""
         self._menu: Any = None
         self._translator = QTranslator()
         if self._translator.load(f"terrasigma_{QgsApplication.locale()}", str(RESOURCES / "i18n")):
@@ -37,7 +42,7 @@ class TerraSigmaPlugin(QObject):
         self.initProcessing()
         if self._provider is not None:
             self._provider.engineMissing.connect(self._offer_setup)
-        self._headings = HeadingKeeper(self)
+        self._heading_keeper = HeadingKeeper(self)
         self._menu = self._iface.pluginMenu().addMenu(icon("terrasigma"), "TerraSigma")
         for title, files in samples.tutorials().items():
             self._menu.addAction(title, partial(samples.add_to_project, files))
@@ -49,29 +54,31 @@ class TerraSigmaPlugin(QObject):
     def unload(self) -> None:
         self._withdraw_offer()
         if self._menu is not None:
-            self._headings.deleteLater()
+            self._heading_keeper.deleteLater()
             self._menu.deleteLater()
             self._iface.pluginMenu().removeAction(self._menu.menuAction())
         client.stop_all()
         registry = QgsApplication.processingRegistry()
         if self._provider is not None and registry is not None:
-            registry.removeProvider("terrasigma")  # by id, since QGIS may have deleted it already
+            # The provider is removed by its id, because QGIS may have deleted the object already.
+            registry.removeProvider("terrasigma")
         self._provider = None
         QCoreApplication.removeTranslator(self._translator)
 
     def _offer_setup(self) -> None:
         self._withdraw_offer()
         bar = self._iface.messageBar()
-        self._offer = bar.createMessage("TerraSigma", tr("Its engine needs to be set up, once."))
+        message = tr("The engine needs to be set up before its first use.")
+        self._setup_offer = bar.createMessage("TerraSigma", message)
         button = QPushButton(tr("Set up…"))
         button.clicked.connect(self._open_setup)
-        self._offer.layout().addWidget(button)
-        bar.pushWidget(self._offer, Qgis.MessageLevel.Info, 0)
+        self._setup_offer.layout().addWidget(button)
+        bar.pushWidget(self._setup_offer, Qgis.MessageLevel.Info, 0)  # 0 means no time limit.
 
     def _withdraw_offer(self) -> None:
-        if self._offer is not None and self._offer in self._iface.messageBar().items():
-            self._iface.messageBar().popWidget(self._offer)
-        self._offer = None
+        if self._setup_offer is not None and self._setup_offer in self._iface.messageBar().items():
+            self._iface.messageBar().popWidget(self._setup_offer)
+        self._setup_offer = None
 
     def _open_setup(self) -> None:
         from qgis import processing

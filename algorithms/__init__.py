@@ -1,1 +1,1 @@
-"""The Processing provider. It runs in QGIS's own Python, and holds no numerics."""
+"""The Processing provider. It runs in QGIS's own Python, and leaves computing to the engine."""

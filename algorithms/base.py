@@ -26,6 +26,13 @@ from .values import engine_destination, read_destination, read_input
 
 
 class JobAlgorithm(QgsProcessingAlgorithm):
+    """The base class of all TerraSigma's algorithms. A subclass sets `job` to its job class.
+
+    A run reads the raw values, turns layers into files, runs the job in the engine, and styles the
+    results. A subclass may override `resolve`, `execute` and `finish` to change the last three
+    steps.
+    """
+
     job: ClassVar[type[Job]]
     group_id: ClassVar[str] = "maps"
 
@@ -57,6 +64,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         return icon_path(self.job.id)
 
     def shortDescription(self) -> str:
+        """Return the first sentence of the help."""
         return tr(self.job.help).partition(". ")[0].rstrip(".") + "."
 
     def shortHelpString(self) -> str:
@@ -70,11 +78,14 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             self.addOutput(output_definition(extra))
 
     def checkParameterValues(self, parameters: Any, context: Any) -> tuple[bool, str]:
-        """The job checks its values when it runs, in a workflow too, and says more than QGIS would."""
+        """Accept all values, because the job checks them itself when it runs.
+
+        The job's checks also work inside a workflow, and their messages say more than QGIS's.
+        """
         return True, ""
 
     def prepareAlgorithm(self, parameters: Any, context: Any, feedback: Any) -> bool:
-        """Layers belong to the main thread, so what is needed of them is taken here."""
+        """Read the inputs. QGIS calls this on the main thread, where layers may be touched."""
         inputs = [spec for spec in self.job.parameters() if not spec.is_output]
         self._inputs = {spec.name: read_input(self, spec, parameters, context) for spec in inputs}
         return True
@@ -87,7 +98,7 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             if spec.is_output and (destination := read_destination(self, spec, parameters, context))
         }
         self.layer_names: dict[str, str] = {}
-        """The name in the project of each source that the engine is given."""
+        """For each source that the engine is given, the name of its layer in the project."""
         try:
             values = {name: self.resolve(name, raw, feedback) for name, raw in self._inputs.items()}
             results = self._execute_what_is_possible(values, context, feedback)
@@ -97,7 +108,8 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             self._load_only({}, context)
             return {}
         except Refusal as refusal:
-            self._load_only({}, context)  # QGIS would show an older file as if it were the result.
+            # Load nothing, or QGIS would show an older file as if it were the result.
+            self._load_only({}, context)
             provider: Any = self.provider()
             if isinstance(refusal, environment.EngineMissing) and provider is not None:
                 provider.engineMissing.emit()
@@ -106,12 +118,13 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         return results
 
     def resolve(self, name: str, value: Any, feedback: QgsProcessingFeedback) -> Any:
-        """The value with each layer as something that the engine can open."""
+        """Return a parameter's value, with each layer replaced by a source for the engine."""
         if isinstance(value, list):
             return [self.resolve(name, item, feedback) for item in value]
         if not isinstance(value, InputLayer):
             return value
-        # The engine guards its inputs, but of an exported layer it sees only the copy.
+        # The engine refuses to overwrite its inputs. But when a layer is exported, the engine
+        # sees only the copy, so the original must be protected here.
         for destination in self._destinations.values():
             if value.is_replaced_by(destination):
                 message = tr("{} is an input of this job; give the output another name.")
@@ -123,7 +136,11 @@ class JobAlgorithm(QgsProcessingAlgorithm):
     def _execute_what_is_possible(
         self, values: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Results:
-        """A layer that the dialog switched on by itself is left out if it cannot be made."""
+        """Run the job. If a suggested output cannot be made, run the job again without it.
+
+        That is done only if the output is as a new dialog has it: a temporary file that will be
+        loaded. In any other case the user has asked for the output, and gets the error.
+        """
         try:
             return self.execute(self.job.from_values({**values, **self._destinations}), feedback)
         except ImpossibleOutput as impossible:
@@ -134,10 +151,11 @@ class JobAlgorithm(QgsProcessingAlgorithm):
                 raise
             label = tr(suggested[impossible.name].label).lower()
             feedback.pushWarning(tr("There is no {}, because {}.").format(label, impossible.cause))
-            others = {name: own for name, own in self._destinations.items() if own != path}
+            others = {name: other for name, other in self._destinations.items() if other != path}
             return self.execute(self.job.from_values({**values, **others}), feedback)
 
     def execute(self, job: Job, feedback: QgsProcessingFeedback) -> Results:
+        """Run a job in the engine, and return its results."""
         return client.run(job, environment.interpreter(), feedback, self.layer_names)
 
     def finish(
@@ -149,23 +167,26 @@ class JobAlgorithm(QgsProcessingAlgorithm):
     ) -> None:
         """Name and style the results that QGIS is going to load."""
         if is_temporary(results.get("MODEL", "")):
-            feedback.pushInfo(tr("The model is in a temporary file, which goes when QGIS closes."))
+            feedback.pushInfo(
+                tr("The model is in a temporary file, which is deleted when QGIS closes.")
+            )
         for source in self._load_only(results, context):
             present(source, self.layer_names, context, feedback)
 
     def _load_only(self, results: Results, context: QgsProcessingContext) -> list[str]:
-        """Make QGIS load only those of this job's outputs that were made, and return them.
+        """Make QGIS load only the outputs of this job that are in `results`, and return them.
 
-        Each is loaded as the engine names it, which tells a GeoPackage's layers apart.
+        Each is loaded by the source that the engine returned, which includes the name of the layer
+        in a GeoPackage. The outputs of a workflow's other steps are left as they are.
         """
-        names = {destination: name for name, destination in self._destinations.items()}
-        own: dict[Any, Any] = {}
+        parameter_names = {destination: name for name, destination in self._destinations.items()}
+        of_this_job: dict[Any, Any] = {}
         of_other_steps: dict[Any, Any] = {}
         for destination, details in context.layersToLoadOnCompletion().items():
-            name = names.get(engine_destination(destination))
+            name = parameter_names.get(engine_destination(destination))
             if name is None:
                 of_other_steps[destination] = details
             elif name in results:
-                own[results[name]] = details
-        context.setLayersToLoadOnCompletion({**of_other_steps, **own})
-        return list(own)
+                of_this_job[results[name]] = details
+        context.setLayersToLoadOnCompletion({**of_other_steps, **of_this_job})
+        return list(of_this_job)

@@ -1,4 +1,8 @@
-"""Run jobs in the engine's process. An engine stays warm for the next job, for a while."""
+"""Run jobs in the engine's process.
+
+After a job, the engine keeps running for a few minutes, so that the next job starts at once. Jobs
+that run at the same time each get an engine of their own.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +23,14 @@ from .processes import Process
 from .text import ROOT, tr
 
 _IDLE_SECONDS = 300
+"""An engine is stopped when it has had no job for this long."""
+
+_KILLED = -9
+"""The exit code of a process that was ended by the signal SIGKILL."""
 
 _lock = threading.Lock()
 _idle: dict[_Engine, threading.Timer] = {}
+"""The engines that wait for a job, each with the timer that will stop it."""
 _busy: set[_Engine] = set()
 
 
@@ -31,11 +40,14 @@ class _Engine(Process):
         try:
             super().__init__([python, "-I", str(ROOT / "engine" / "__main__.py"), str(os.getpid())])
         except OSError as error:
-            message = tr("The engine's Python, {}, cannot be started ({}); run setup again.")
+            message = tr(
+                "The engine's Python, {}, cannot be started ({}); run Set up the engine again."
+            )
             raise Refusal(message.format(python, error.strerror)) from error
 
 
 def _take(python: str) -> _Engine:
+    """Return an idle engine that runs on this Python, or start one, and mark it as busy."""
     with _lock:
         engine = next((e for e in _idle if e.python == python and e.is_running), None)
         if engine is not None:
@@ -47,6 +59,7 @@ def _take(python: str) -> _Engine:
 
 
 def _retire(engine: _Engine) -> None:
+    """Stop an idle engine. Do nothing if a job has taken it in the meantime."""
     with _lock:
         timer = _idle.pop(engine, None)
     if timer is not None:
@@ -55,6 +68,7 @@ def _retire(engine: _Engine) -> None:
 
 
 def _give_back(engine: _Engine) -> None:
+    """Mark an engine as idle, and start the timer that will stop it."""
     with _lock:
         _busy.discard(engine)
         _idle[engine] = timer = threading.Timer(_IDLE_SECONDS, _retire, [engine])
@@ -73,16 +87,20 @@ def stop_all() -> None:
         engine.stop()
 
 
-def _crash(engine: _Engine, feedback: QgsProcessingFeedback) -> Refusal:
-    code, printed = engine.stop(2), [line.strip() for line in engine.errors if line.strip()]
-    if missing := [line for line in printed if line.startswith("ModuleNotFoundError")]:
+def _crash_error(engine: _Engine, feedback: QgsProcessingFeedback) -> Refusal:
+    """Return the error that explains why an engine ended without answering."""
+    exit_code = engine.stop(wait_seconds=2)
+    printed = [line.strip() for line in engine.errors if line.strip()]
+    if import_errors := [line for line in printed if line.startswith("ModuleNotFoundError")]:
         message = tr("{} is not set up as TerraSigma's engine ({}); run Set up the engine.")
-        return Refusal(message.format(engine.python, missing[-1].partition(": ")[2]))
+        return Refusal(message.format(engine.python, import_errors[-1].partition(": ")[2]))
     feedback.pushConsoleInfo("".join(engine.errors))
-    if code == -9:
+    if exit_code == _KILLED:
         cause = tr("it was killed, most likely because memory ran out")
     else:
-        cause = (code < 0 and signal.strsignal(-code)) or tr("exit code {}").format(code)
+        signal_name = signal.strsignal(-exit_code) if exit_code < 0 else None
+        cause = signal_name or tr("exit code {}").format(exit_code)
+        # Add the first line that reports a fatal error, or else the last line that was printed.
         fatal = [line for line in printed if "fatal" in line.lower()] or printed[-1:]
         cause = "; ".join([cause, *fatal[:1]])
     message = tr("The engine stopped unexpectedly: {}. No unfinished file is left; try again.")
@@ -95,12 +113,18 @@ def run(
     feedback: QgsProcessingFeedback,
     layer_names: Mapping[str, str] | None = None,
 ) -> Results:
-    """Raises `Cancelled` after a cancel, which kills the engine and clears its partial files."""
-    engine, partials, answered = _take(python), [], False
+    """Run a job in an engine, pass its messages on to `feedback`, and return its results.
+
+    If the user cancels, the engine is killed, its unfinished files are removed, and `Cancelled` is
+    raised. `jobs/protocol.py` describes the events that the engine sends.
+    """
+    engine = _take(python)
+    partial_folders = []
+    answered = False
     released: ReleasedLayers | None = None
 
     def is_cancelled() -> bool:
-        """Cancel waits while the engine is moving its outputs into place."""
+        """Return whether to stop now. Cancel waits while the engine moves outputs into place."""
         return bool(feedback.isCanceled()) and released is None
 
     try:
@@ -108,7 +132,7 @@ def run(
         for line in engine.lines(is_cancelled):
             try:
                 event, value = decode_event(line)
-            except ValueError:  # cut short by a crash, or printed by a site hook
+            except ValueError:  # A crash cut the line short, or a Python site hook printed it.
                 continue
             answered = event in ("result", "error", "impossible")
             if event == "result":
@@ -126,19 +150,19 @@ def run(
             elif event == "progress":
                 feedback.setProgress(100 * value)
             elif event == "partial":
-                partials.append(value)
+                partial_folders.append(value)
             elif event == "warning":
                 feedback.pushWarning(with_labels(value, type(job), (layer_names or {}).values()))
             else:
                 feedback.pushInfo(value)
-        raise _crash(engine, feedback)
+        raise _crash_error(engine, feedback)
     finally:
         if answered:
             _give_back(engine)
         else:
             engine.stop()
             _busy.discard(engine)
-            for folder in partials:
+            for folder in partial_folders:
                 shutil.rmtree(folder, ignore_errors=True)
         if released is not None:
             released.reopen()

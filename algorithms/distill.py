@@ -1,4 +1,4 @@
-"""`distill` in Processing."""
+"""The Processing algorithm for the `distill` job."""
 
 from ..jobs.distill import Distill
 from .base import JobAlgorithm

@@ -1,7 +1,8 @@
 """Where the engine's Python environment is, and whether it suits this version of the plugin.
 
-It lies in the QGIS profile, outside the plugin's folder, which an update replaces. A record names
-the folder in use, so a new environment takes over in one step, and only when it is complete.
+The environment is in the QGIS profile, but outside the plugin's folder, because an update replaces
+that folder. The file engine.json names the environment in use. So a new environment takes over in
+one step, and only when it is complete.
 """
 
 from __future__ import annotations
@@ -18,37 +19,47 @@ from ..jobs.setup import Setup
 from .text import RESOURCES, tr
 
 SETTING = "TERRASIGMA_PYTHON"
-_PARTS = ("training", "cuda", "cluster")
+"""The name of the environment variable, and of the Processing setting, for another Python."""
+
+_OPTIONS = ("training", "cuda", "cluster")
+"""The parameters of the set-up that decide which packages are installed."""
 
 
 class EngineMissing(Refusal):
-    """Setting up would help."""
+    """The engine is not installed or is out of date, so the user should run the set-up."""
 
 
 def home() -> Path:
+    """Return the folder in the QGIS profile that holds the environments and engine.json."""
     return Path(QgsApplication.qgisSettingsDirPath(), "terrasigma")
 
 
 def python_in(folder: Path) -> str:
+    """Return the path of the Python interpreter of the virtual environment in a folder."""
     return str(folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 
 
 def requirements(job: Setup) -> list[str]:
-    extras = ["train"] * job.training + ["cluster"] * job.cluster
-    names = ["predict", "cuda" if job.cuda else "cpu", *extras]
+    """Return the lines of pip requirements for the options of a set-up."""
+    names = ["predict", "cuda" if job.cuda else "cpu"]
+    if job.training:
+        names.append("train")
+    if job.cluster:
+        names.append("cluster")
     text = "\n".join((RESOURCES / "requirements" / f"{name}.txt").read_text() for name in names)
     return [line for line in text.splitlines() if line and not line.startswith("#")]
 
 
 def record(folder: Path, job: Setup) -> None:
-    """Make this the environment in use."""
-    entry = {"folder": folder.name, **{part: getattr(job, part) for part in _PARTS}}
+    """Write engine.json, which makes the environment in `folder` the one in use."""
+    entry = {"folder": folder.name, **{option: getattr(job, option) for option in _OPTIONS}}
     partial = folder / "engine.json"
     partial.write_text(json.dumps({**entry, "requirements": requirements(job)}))
     partial.replace(home() / "engine.json")
 
 
 def _recorded() -> dict[str, Any]:
+    """Return the contents of engine.json, or an empty dictionary if it cannot be read."""
     try:
         return dict(json.loads((home() / "engine.json").read_text()))
     except (OSError, ValueError):
@@ -56,32 +67,37 @@ def _recorded() -> dict[str, Any]:
 
 
 def in_use() -> Path | None:
+    """Return the folder of the environment that the set-up last installed, if there is one."""
     name = _recorded().get("folder")
     return home() / name if name else None
 
 
 def chosen() -> str:
-    """The interpreter that the user has named, if any."""
+    """Return the Python that the user has named in `SETTING`, or an empty string."""
     setting = QgsSettings().value(f"Processing/Configuration/{SETTING}", "")
     return os.environ.get(SETTING) or str(setting or "")
 
 
 def interpreter() -> str:
+    """Return the Python that runs the engine: the user's choice, or else the installed one."""
     if python := chosen():
         if not os.path.isfile(python):
             message = tr(
-                "{} names {}, which does not exist; correct it, or clear it and run setup."
+                "{} names {}, which does not exist; correct it, or clear it and run "
+                "Set up the engine."
             )
             raise Refusal(message.format(SETTING, python))
         return python
-    entry, folder = _recorded(), in_use()
+    entry = _recorded()
+    folder = in_use()
     if folder is None or not os.path.isfile(python_in(folder)):
         raise EngineMissing(
             tr(
-                "TerraSigma's engine is not installed; run Set up the engine (terrasigma:setup) first."
+                "TerraSigma's engine is not installed; run Set up the engine "
+                "(terrasigma:setup) first."
             )
         )
-    installed = Setup(**{part: entry.get(part, False) for part in _PARTS})
+    installed = Setup(**{option: entry.get(option, False) for option in _OPTIONS})
     if entry["requirements"] != requirements(installed):
         raise EngineMissing(
             tr("This version of TerraSigma needs other packages; run Set up the engine again.")

@@ -1,4 +1,4 @@
-"""`evaluate` in Processing."""
+"""The Processing algorithm for the `evaluate` job."""
 
 from ..jobs.evaluate import Evaluate
 from .base import JobAlgorithm

@@ -1,4 +1,8 @@
-"""Zones coloured by their totals, stations by their means, and forecasts on the time slider."""
+"""Styles for the vector layers that jobs write.
+
+Zones are coloured by their totals, and stations by their means. Forecasts with dates are put on
+QGIS's time slider.
+"""
 
 from __future__ import annotations
 
@@ -15,32 +19,46 @@ from ..jobs.kinds import split_layer
 from ..jobs.tags import TOTAL_UNITS_TAG, UNITS_TAG
 from .raster_styles import VALUES, Style, ramp
 
-_SAMPLE = 5000
+_SAMPLE_ROWS = 5000
+"""A style is chosen from at most this many rows. Reading more would freeze the window."""
+
 _MOST_LABELLED = 200
-"""More zones than this get no labels, which would cover the map."""
+"""A layer with more zones than this gets no labels, because they would cover the map."""
+
+_NO_LIMIT = 1e300
+"""A class bound that lies beyond any real value."""
 
 
-def _added(layer: Any, name: str) -> str | None:
-    """The field that a job added under this name: the last, if the name was already taken."""
+def _added_field(layer: Any, name: str) -> str | None:
+    """Return the field that a job added under this name, or None.
+
+    If the input already had a field of that name, the job added a suffix such as _2. So the last
+    field that matches is the job's.
+    """
     names = [field for field in layer.fields().names() if re.fullmatch(rf"{name}(_\d+)?", field)]
     return names[-1] if names else None
 
 
 def _numbers(rows: list[Any], field: int | str | None) -> list[float]:
+    """Return the floating-point values of a field. A field of None has no values."""
     return [row[field] for row in rows if field is not None and isinstance(row[field], float)]
 
 
 def _round_in_table(layer: Any, index: int, values: list[float]) -> None:
-    """The attribute table shows four digits of the largest value. The file keeps them all."""
+    """Round a column of the attribute table, so that its largest value shows four digits.
+
+    The file keeps all the digits.
+    """
     if values:
         places = max(0, 3 - math.floor(math.log10(max(map(abs, values)) or 1)))
         options = {"Precision": places, "AllowNull": True, "Style": "SpinBox"}
         layer.setEditorWidgetSetup(index, core.QgsEditorWidgetSetup("Range", options))
 
 
-def _head_column(layer: Any, field: str, heading: str) -> None:
+def _set_column_heading(layer: Any, field: str, heading: str) -> None:
     """Give a column of the attribute table a heading, and room for it."""
-    index, table = layer.fields().indexOf(field), layer.attributeTableConfig()
+    index = layer.fields().indexOf(field)
+    table = layer.attributeTableConfig()
     layer.setFieldAlias(index, heading)
     table.setColumnWidth(index, max(100, 9 * len(heading)))
     layer.setAttributeTableConfig(table)
@@ -59,13 +77,13 @@ def _colour(layer: Any, field: str, values: list[float], units: str) -> None:
     method.setLabelPrecision(max(0, 2 - math.floor(math.log10(max(values) - min(values) or 1))))
     classes = method.classes(values, min(5, len(set(values))))
     renderer = core.QgsGraduatedSymbolRenderer(field)
-    for number, each in enumerate(classes):
-        low = each.lowerBound() if number else -1e300
-        high = each.upperBound() if number + 1 < len(classes) else 1e300
+    for index, value_class in enumerate(classes):
+        low = value_class.lowerBound() if index > 0 else -_NO_LIMIT
+        high = value_class.upperBound() if index + 1 < len(classes) else _NO_LIMIT
         symbol = core.QgsSymbol.defaultSymbol(layer.geometryType())
         if isinstance(symbol, core.QgsMarkerSymbol):
             symbol.setSize(4)
-        label = f"{each.label()} {units}".strip()
+        label = f"{value_class.label()} {units}".strip()
         renderer.addClassRange(core.QgsRendererRange(low, high, symbol, label))
     renderer.updateColorRamp(ramp(VALUES))
     layer.setRenderer(renderer)
@@ -73,39 +91,51 @@ def _colour(layer: Any, field: str, values: list[float], units: str) -> None:
 
 def _label(layer: Any, field: str, sd_field: str, sds: list[float], units: str) -> None:
     """Write "12,300 ± 800 Mg" on each zone, rounded so that a typical error keeps two digits."""
-    places = 1 - math.floor(math.log10(sorted(sds)[len(sds) // 2] or 1))
+    median_sd = sorted(sds)[len(sds) // 2]
+    places = 1 - math.floor(math.log10(median_sd or 1))
     value, sd = (
         f"format_number(round({QgsExpression.quotedColumnRef(name)}, {places}), {max(0, places)})"
         for name in (field, sd_field)
     )
-    settings, text = core.QgsPalLayerSettings(), core.QgsTextFormat()
+    settings = core.QgsPalLayerSettings()
     ending = QgsExpression.quotedString(f" {units}".rstrip())
-    settings.fieldName, settings.isExpression = f"{value} || ' ± ' || {sd} || {ending}", True
+    settings.fieldName = f"{value} || ' ± ' || {sd} || {ending}"
+    settings.isExpression = True
     settings.placement = Qgis.LabelPlacement.Horizontal
-    text.buffer().setEnabled(True)
-    settings.setFormat(text)
+    text_format = core.QgsTextFormat()
+    text_format.buffer().setEnabled(True)
+    settings.setFormat(text_format)
     layer.setLabeling(core.QgsVectorLayerSimpleLabeling(settings))
     layer.setLabelsEnabled(True)
 
 
 def _style(layer: Any, units: dict[str, str]) -> None:
-    """`units` holds those of `mean` and of `total`. They may be empty."""
-    if time := _added(layer, "date_time"):
-        _put_on_time_slider(layer, time)
-    if not (mean := _added(layer, "mean")):
+    """Style a layer of zones or forecasts, and its attribute table.
+
+    `units` holds the units of the fields `mean` and `total`. Either may be an empty string.
+    """
+    if time_field := _added_field(layer, "date_time"):
+        _put_on_time_slider(layer, time_field)
+    if not (mean_field := _added_field(layer, "mean")):
         return
-    # Reading every row of a large table would freeze the window.
-    step = 1 + layer.featureCount() // _SAMPLE
+    step = 1 + layer.featureCount() // _SAMPLE_ROWS
     request = core.QgsFeatureRequest().setFilterFids(sorted(layer.allFeatureIds())[::step])
-    rows, first = list(layer.getFeatures(request)), layer.fields().indexOf(mean)
-    for index in range(first, layer.fields().count()):
+    rows = list(layer.getFeatures(request))
+
+    # The fields that the job added begin with the mean. Earlier fields are the user's, even if
+    # they have a name such as "total".
+    first_added = layer.fields().indexOf(mean_field)
+    for index in range(first_added, layer.fields().count()):
         _round_in_table(layer, index, _numbers(rows, index))
-    # The job's own fields begin with the mean. One of the user's may have any name.
-    own = {name: _added(layer, name) for name in ("mean", "mean_sd", "sd", "total", "total_sd")}
-    fields = {name: f for name, f in own.items() if f and layer.fields().indexOf(f) >= first}
+    fields = {}
+    for name in ("mean", "mean_sd", "sd", "total", "total_sd"):
+        field = _added_field(layer, name)
+        if field and layer.fields().indexOf(field) >= first_added:
+            fields[name] = field
     for name, field in fields.items():
-        if own_units := units["total" if name.startswith("total") else "mean"]:
-            _head_column(layer, field, f"{field} ({own_units})")
+        if field_units := units["total" if name.startswith("total") else "mean"]:
+            _set_column_heading(layer, field, f"{field} ({field_units})")
+
     shown = "total" if _numbers(rows, fields.get("total")) else "mean"
     if not layer.isSpatial() or not (values := _numbers(rows, fields[shown])):
         return

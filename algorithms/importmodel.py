@@ -1,4 +1,4 @@
-"""`importmodel` in Processing."""
+"""The Processing algorithm for the `importmodel` job."""
 
 from ..jobs.importmodel import ImportModel
 from .base import JobAlgorithm

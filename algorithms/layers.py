@@ -1,4 +1,8 @@
-"""A layer goes to the engine as its path or, where QGIS knows more than the file, as a new file."""
+"""Turn input layers into sources that the engine can open.
+
+Most layers go to the engine as the path of their file. If QGIS knows more than the file does, such
+as a filter, unsaved edits or another CRS, the layer is written to a temporary file first.
+"""
 
 from __future__ import annotations
 
@@ -21,29 +25,36 @@ from ..jobs.tags import NODATA_TAG, ROW_FIELD
 from .processes import Cancelled
 from .text import tr
 
-# The formats that the engine's own GDAL is sure to read. QGIS's may have more, such as HDF4 or ECW.
-_ENGINE_READS = re.compile(
+# The engine's own GDAL is sure to read these formats. QGIS's may read more, such as HDF4 or ECW.
+_ENGINE_RASTER_DRIVERS = re.compile(
     "GTiff|COG|VRT|JP2.*|netCDF|HDF5.*|GRIB|GPKG|HFA|ENVI|EHdr|AAIGrid|PNG|JPEG|SENTINEL2|SAGA|RST"
 )
-_PICTURES = ("wms", "arcgismapserver", "xyz", "vectortile")
-_PLAIN_VECTORS = (".gpkg", ".shp", ".geojson", ".fgb", ".csv", ".xlsx")
+_WEB_MAP_PROVIDERS = ("wms", "arcgismapserver", "xyz", "vectortile")
+_ENGINE_VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".fgb", ".csv", ".xlsx")
+
+_PLAIN_VECTOR_SOURCE = re.compile(r"[^|]+(\|layername=[^|]+)?")
+"""This matches a path that has no options after it, except perhaps the name of a layer."""
 
 
 @dataclass(frozen=True)
 class InputLayer:
+    """An input that has been read on the main thread, and can be resolved later on any thread."""
+
     original: str
     """The file, or the layer of a GeoPackage, that must not be overwritten. It may be empty."""
     resolve: Callable[[QgsProcessingFeedback], str]
-    """Gives what the engine can open. It may take long, and touches no layer."""
+    """A function that returns a source for the engine. It may be slow, and touches no layer."""
     name: str = ""
     """The layer's name in the project, if it is a layer."""
 
     def is_replaced_by(self, destination: str) -> bool:
-        (file, layer), written = split_layer(self.original), split_layer(destination)[0]
-        if written.lower().endswith(".gpkg"):  # Its other layers stay.
+        """Return whether writing to a destination would overwrite this input."""
+        file, layer = split_layer(self.original)
+        written_file = split_layer(destination)[0]
+        if written_file.lower().endswith(".gpkg"):  # The other layers of a GeoPackage are kept.
             is_same_layer = (layer or "").lower() == destination_layer(destination).lower()
-            return is_same_layer and is_same_file(file, written)
-        return is_same_file(file, written)
+            return is_same_layer and is_same_file(file, written_file)
+        return is_same_file(file, written_file)
 
 
 def is_same_file(first: str, second: str) -> bool:
@@ -51,7 +62,7 @@ def is_same_file(first: str, second: str) -> bool:
 
 
 def file_and_layer(layer: Any) -> str:
-    """Return the file that a layer shows, with the layer's name if it is a GeoPackage's vector."""
+    """Return the file that a layer shows. For a vector in a GeoPackage, add `|layername=…`."""
     registry: Any = core.QgsProviderRegistry.instance()
     parts = registry.decodeUri(layer.providerType(), layer.source())
     path = str(parts.get("path") or "")
@@ -59,49 +70,61 @@ def file_and_layer(layer: Any) -> str:
         return path
     if parts.get("layerName"):
         return join_layer(path, parts["layerName"])
-    inside = registry.providerMetadata("ogr").querySublayers(path)
-    names = [own.name() for own in inside if own.layerNumber() == (parts.get("layerId") or 0)]
+    sublayers = registry.providerMetadata("ogr").querySublayers(path)
+    number = parts.get("layerId") or 0
+    names = [sublayer.name() for sublayer in sublayers if sublayer.layerNumber() == number]
     return join_layer(path, names[0]) if names else path
 
 
-def _as_it_is(source: str) -> InputLayer:
+def _direct_input(source: str) -> InputLayer:
+    """Return an input that the engine opens directly. The path of a file is made absolute."""
     path = source.partition("|")[0]
     absolute = os.path.abspath(path) + source[len(path) :] if os.path.exists(path) else source
     return InputLayer(path, lambda feedback: absolute)
 
 
-def _temporary(name: str, suffix: str) -> str:
-    """Named like the original, since scenes and labels may be paired by name."""
+def _temporary_path(name: str, suffix: str) -> str:
+    """Return a path in a new temporary folder, for the copy of a layer.
+
+    The copy is named like the original, because scenes and labels may be paired by name.
+    """
     stem = re.sub(r'[<>:"/\\|?*]', "_", name)[:100] or "layer"
     return str(Path(tempfile.mkdtemp(dir=QgsProcessingUtils.tempFolder()), stem + suffix))
 
 
 def is_temporary(path: str) -> bool:
+    """Return whether a path is in Processing's temporary folder."""
     return Path(QgsProcessingUtils.tempFolder()) in Path(path).parents
 
 
 def _refused(message: str) -> InputLayer:
+    """Return an input that refuses the job with this message when it is resolved."""
+
     def refuse(feedback: QgsProcessingFeedback) -> str:
         raise Refusal(message)
 
     return InputLayer("", refuse)
 
 
-def _name(layer: Any, context: Any) -> str:
-    """Return a layer's name, unless a workflow has loaded it for itself, as OUTPUT or the like."""
+def _name_in_project(layer: Any, context: Any) -> str:
+    """Return a layer's name in the project, or an empty string for a temporary layer.
+
+    A workflow loads some layers only for itself, under names such as OUTPUT.
+    """
     return "" if context.temporaryLayerStore().mapLayer(layer.id()) else str(layer.name())
 
 
 def raster_source(raw: Any, context: QgsProcessingContext) -> Any:
+    """Return the `InputLayer` for a raster layer, or for its id, its name or a path."""
     layer = raw
     if isinstance(raw, str) and raw:
         layer = QgsProcessingUtils.mapLayerFromString(raw, context, False)
         if layer is None:
             return _gdal_source(raw, None)
     if not isinstance(layer, core.QgsMapLayer):
-        return raw  # the job refuses it by name
+        return raw  # The job will check this value, and name the parameter if it is bad.
     provider = layer.dataProvider()
-    if layer.providerType() in _PICTURES:
+    if layer.providerType() in _WEB_MAP_PROVIDERS:
         return _refused(
             tr(
                 "{} is a picture from a web map, with no pixel values to read. Download the data, "
@@ -113,66 +136,83 @@ def raster_source(raw: Any, context: QgsProcessingContext) -> Any:
     if layer.providerType() == "gdal" or not layer.isValid() or provider is None:
         source = _gdal_source(layer.source(), layer if layer.isValid() else None)
     else:
-        source = _exported(layer)
-    return replace(source, name=_name(layer, context))
+        source = _exported_raster(layer)
+    return replace(source, name=_name_in_project(layer, context))
 
 
 def _gdal_source(source: str, layer: Any) -> InputLayer:
+    """Return the input for a raster that GDAL reads. `layer` is its layer in QGIS, or None.
+
+    The engine gets the file itself where possible. It gets a VRT if the source has open options, or
+    if the user has changed the CRS or the nodata values in QGIS. It gets a GeoTIFF copy if it may
+    not be able to read the format.
+    """
     registry: Any = core.QgsProviderRegistry.instance()
     parts = registry.decodeUri("gdal", source)
-    name, options = source.partition("|")[0], parts.get("openOptions") or []
-    crs, ranges, unused = None, {}, []
+    name = source.partition("|")[0]
+    options = parts.get("openOptions") or []
+    user_crs = None
+    nodata_ranges = {}
+    bands_ignoring_nodata = []
     if layer is not None:
         provider = layer.dataProvider()
         if layer.crs().isValid() and layer.crs() != provider.crs():
-            crs = layer.crs().toWkt(Qgis.CrsWktVariant.PreferredGdal)
+            user_crs = layer.crs().toWkt(Qgis.CrsWktVariant.PreferredGdal)
         for band in range(1, layer.bandCount() + 1):
-            if own := provider.userNoDataValues(band):
-                ranges[band] = [(each.min(), each.max()) for each in own]
+            if ranges := provider.userNoDataValues(band):
+                nodata_ranges[band] = [(span.min(), span.max()) for span in ranges]
             if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band):
-                unused.append(band)
-    plain = _as_it_is(name)
+                bands_ignoring_nodata.append(band)
+    direct = _direct_input(name)
     stem = Path(parts.get("path") or name).stem + f"_{parts.get('layerName') or ''}".rstrip("_")
 
     def resolve(feedback: QgsProcessingFeedback) -> str:
-        path = plain.resolve(feedback)
+        path = direct.resolve(feedback)
         with gdal.ExceptionMgr(False), gdal.quiet_errors():
             driver = gdal.IdentifyDriverEx(path, gdal.OF_RASTER)
-            readable = driver is None or _ENGINE_READS.fullmatch(driver.ShortName)
-            if readable and not (crs or ranges or unused or options):
+            readable = driver is None or _ENGINE_RASTER_DRIVERS.fullmatch(driver.ShortName)
+            if readable and not (user_crs or nodata_ranges or bands_ignoring_nodata or options):
                 return path
             dataset = gdal.OpenEx(path, gdal.OF_RASTER, open_options=options)
-            copy = _temporary(stem, ".vrt" if readable else ".tif")
-            made = dataset and gdal.Translate(
-                copy, dataset, outputSRS=crs, callback=lambda *_: not feedback.isCanceled()
+            copy_path = _temporary_path(stem, ".vrt" if readable else ".tif")
+            copy = dataset and gdal.Translate(
+                copy_path,
+                dataset,
+                outputSRS=user_crs,
+                callback=lambda *_: not feedback.isCanceled(),
             )
             if feedback.isCanceled():
                 raise Cancelled
-            if not made:
+            if not copy:
                 message = tr("{} cannot be read ({}); save it as a GeoTIFF.")
                 raise Refusal(message.format(name, gdal.GetLastErrorMsg()))
-            for band, own in ranges.items():
-                made.GetRasterBand(band).SetMetadataItem(NODATA_TAG, json.dumps(own))
-            for band in unused:
-                made.GetRasterBand(band).DeleteNoDataValue()
-            made.Close()
-        return copy
+            for band, ranges in nodata_ranges.items():
+                copy.GetRasterBand(band).SetMetadataItem(NODATA_TAG, json.dumps(ranges))
+            for band in bands_ignoring_nodata:
+                copy.GetRasterBand(band).DeleteNoDataValue()
+            copy.Close()
+        return copy_path
 
     return InputLayer(parts.get("path") or name, resolve)
 
 
-def _exported(layer: Any) -> InputLayer:
-    """A layer that only QGIS can read, such as a database raster or a virtual one."""
+def _exported_raster(layer: Any) -> InputLayer:
+    """Return an input that is exported to a GeoTIFF when it is resolved.
+
+    This is for a layer that only QGIS can read, such as a database raster or a virtual raster.
+    """
     provider = layer.dataProvider().clone()
     for band in range(1, layer.bandCount() + 1):
         provider.setUserNoDataValue(band, layer.dataProvider().userNoDataValues(band))
-    name, grid = layer.name(), (layer.width(), layer.height(), layer.extent(), layer.crs())
+    name = layer.name()
+    grid = layer.width(), layer.height(), layer.extent(), layer.crs()
 
     def resolve(feedback: QgsProcessingFeedback) -> str:
-        pipe, progress = core.QgsRasterPipe(), core.QgsRasterBlockFeedback()
+        pipe = core.QgsRasterPipe()
         pipe.set(provider)
+        progress = core.QgsRasterBlockFeedback()
         feedback.canceled.connect(progress.cancel, Qt.ConnectionType.DirectConnection)
-        path = _temporary(name, ".tif")
+        path = _temporary_path(name, ".tif")
         context = core.QgsCoordinateTransformContext()
         status = core.QgsRasterFileWriter(path).writeRaster(pipe, *grid, context, progress)
         if feedback.isCanceled():
@@ -186,6 +226,7 @@ def _exported(layer: Any) -> InputLayer:
 
 
 def _is_just_a_file(layer: Any) -> bool:
+    """Return whether the engine can read a vector layer's file and see just what QGIS shows."""
     fields = layer.fields()
     return bool(
         layer.providerType() == "ogr"
@@ -193,29 +234,34 @@ def _is_just_a_file(layer: Any) -> bool:
         and not layer.isModified()
         and layer.crs() == layer.dataProvider().crs()
         and fields.count() == layer.dataProvider().fields().count()
-        and re.fullmatch(r"[^|]+(\|layername=[^|]+)?", layer.source())
-        and layer.source().partition("|")[0].lower().endswith(_PLAIN_VECTORS)
+        and _PLAIN_VECTOR_SOURCE.fullmatch(layer.source())
+        and layer.source().partition("|")[0].lower().endswith(_ENGINE_VECTOR_SUFFIXES)
     )
 
 
 def vector_source(algorithm: Any, name: str, raw: Any, context: QgsProcessingContext) -> Any:
+    """Return the `InputLayer` for the raw value of the vector parameter `name`.
+
+    A plain file is passed on as it is. Anything else, such as a selection of features, is exported
+    to a GeoPackage when it is resolved.
+    """
     layer = raw
     if isinstance(raw, str):
         layer = QgsProcessingUtils.mapLayerFromString(raw, context, False)
-        if layer is None and re.fullmatch(r"[^|]+(\|layername=[^|]+)?", raw):
-            return _as_it_is(raw)
+        if layer is None and _PLAIN_VECTOR_SOURCE.fullmatch(raw):
+            return _direct_input(raw)
     if isinstance(layer, core.QgsVectorLayer) and layer.isValid() and _is_just_a_file(layer):
-        return replace(_as_it_is(layer.source()), name=_name(layer, context))
+        return replace(_direct_input(layer.source()), name=_name_in_project(layer, context))
     features = algorithm.parameterAsSource({name: raw}, name, context)
     if features is None:
         return _refused(tr("{} is not a vector layer that QGIS can open.").format(name))
-    whole = algorithm.parameterAsVectorLayer({name: getattr(raw, "source", raw)}, name, context)
+    whole_layer = algorithm.parameterAsVectorLayer(
+        {name: getattr(raw, "source", raw)}, name, context
+    )
 
     def resolve(feedback: QgsProcessingFeedback) -> str:
-        path, options = (
-            _temporary(features.sourceName(), ".gpkg"),
-            core.QgsVectorFileWriter.SaveVectorOptions(),
-        )
+        path = _temporary_path(features.sourceName(), ".gpkg")
+        options = core.QgsVectorFileWriter.SaveVectorOptions()
         options.layerOptions = [f"FID={ROW_FIELD}", "SPATIAL_INDEX=NO"]
         layout = features.fields(), features.wkbType(), features.sourceCrs()
         writer = core.QgsVectorFileWriter.create(
@@ -228,7 +274,8 @@ def vector_source(algorithm: Any, name: str, raw: Any, context: QgsProcessingCon
             if not writer.addFeature(feature):
                 message = tr("{} could not be read ({}); save it as a GeoPackage.")
                 raise Refusal(message.format(features.sourceName(), writer.errorMessage()))
-        del writer  # which closes the file
+        del writer  # This closes the file.
         return path
 
-    return InputLayer(file_and_layer(whole) if whole else "", resolve, features.sourceName())
+    original = file_and_layer(whole_layer) if whole_layer else ""
+    return InputLayer(original, resolve, features.sourceName())

@@ -1,4 +1,7 @@
-"""A raster's legend names its band "height mean", where QGIS would print "Band 1: mean (Gray)"."""
+"""Put the names of bands into a raster's legend.
+
+The legend then reads "height mean", where QGIS would print "Band 1: mean (Gray)".
+"""
 
 from __future__ import annotations
 
@@ -8,24 +11,29 @@ from qgis import core, utils
 from qgis.PyQt.QtCore import QObject
 
 _HEADINGS = "terrasigma/headings"
-"""A layer's property: the headings that were last put into its legend."""
+"""The layer property that holds the headings that were last put into the layer's legend."""
 
-_BEGIN_WITH_BANDS = ("singlebandpseudocolor", "singlebandgray", "paletted", "multibandcolor")
+_MOST_HEADINGS = 3
+"""A legend shows at most three bands: red, green and blue."""
+
+_BAND_RENDERERS = ("singlebandpseudocolor", "singlebandgray", "paletted", "multibandcolor")
+"""The renderers whose legend begins with a heading for each band that is shown."""
 
 
 def name_bands(layer: Any) -> None:
-    """Head the legend with the names of the bands that are shown. The user's own headings stay."""
+    """Use the names of the shown bands as the legend's headings, but keep any that the user set."""
     node = layer.project() and layer.project().layerTreeRoot().findLayer(layer)
-    renderer, legends = layer.renderer(), core.QgsMapLayerLegendUtils
+    renderer = layer.renderer()
+    legend_utils = core.QgsMapLayerLegendUtils
     if node is None or renderer is None or not layer.isValid():
         return
-    bands = renderer.usesBands() if renderer.type() in _BEGIN_WITH_BANDS else []
+    bands = renderer.usesBands() if renderer.type() in _BAND_RENDERERS else []
     headings = [layer.dataProvider().bandDescription(band) for band in bands]
-    headings += [""] * (3 - len(headings))  # An empty heading brings QGIS's own back.
-    former = layer.customProperty(_HEADINGS) or [""] * 3
+    headings += [""] * (_MOST_HEADINGS - len(headings))  # An empty heading restores QGIS's own.
+    previous = layer.customProperty(_HEADINGS) or [""] * _MOST_HEADINGS
     for index, heading in enumerate(headings):
-        if legends.legendNodeUserLabel(node, index) in ("", former[index]):
-            legends.setLegendNodeUserLabel(node, index, heading)
+        if legend_utils.legendNodeUserLabel(node, index) in ("", previous[index]):
+            legend_utils.setLegendNodeUserLabel(node, index, heading)
     layer.setCustomProperty(_HEADINGS, headings)
     iface: Any = utils.iface
     if iface is not None:
@@ -33,7 +41,10 @@ def name_bands(layer: Any) -> None:
 
 
 class HeadingKeeper(QObject):
-    """Changes those headings when the user shows another band, also in a project opened later."""
+    """Updates the headings that `name_bands` set, when the user shows another band.
+
+    It watches all raster layers, so this also works in a project that is opened later.
+    """
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -44,8 +55,8 @@ class HeadingKeeper(QObject):
     def _watch(self, layers: list[Any]) -> None:
         for layer in layers:
             if isinstance(layer, core.QgsRasterLayer):
-                layer.rendererChanged.connect(self._follow)
+                layer.rendererChanged.connect(self._update_headings)
 
-    def _follow(self) -> None:
+    def _update_headings(self) -> None:
         if (layer := self.sender()).customProperty(_HEADINGS):
             name_bands(layer)

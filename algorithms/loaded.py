@@ -1,7 +1,7 @@
-"""Layers in the project whose files a job replaces.
+"""Close and reopen the project's layers whose files a job replaces.
 
-Windows cannot replace a file that is open, and elsewhere QGIS would go on showing the old one. So
-such a layer is closed for the moment of the change, and then opened again with its style.
+Windows cannot replace a file that is open, and on other systems QGIS would go on showing the old
+one. So such a layer is closed while its file is replaced, and then opened again with its style.
 """
 
 from __future__ import annotations
@@ -21,24 +21,28 @@ from .processes import Cancelled
 from .text import tr
 
 _WAIT_SECONDS = 30
-"""A script may block the main thread until its job has ended. The job then goes on without it."""
+"""How long a job waits for the main thread to close layers, before it goes on without that.
+
+The limit is needed because a script may block the main thread until its job has ended.
+"""
 
 
 class _MainThread(QObject):
-    """Calls functions on the main thread, which alone may touch the project's layers."""
+    """Calls functions on the main thread, the only one that may touch the project's layers."""
 
-    asked = pyqtSignal(object)
+    call_requested = pyqtSignal(object)
 
     def __init__(self) -> None:
         super().__init__()
         self.moveToThread(QCoreApplication.instance().thread())
-        self.asked.connect(self._call)
+        self.call_requested.connect(self._call)
 
     @pyqtSlot(object)  # type: ignore[untyped-decorator]
     def _call(self, function: Callable[[], None]) -> None:
         function()
 
     def submit(self, function: Callable[[], None]) -> Future[None]:
+        """Ask the main thread to call a function, and return the future of that call."""
         future: Future[None] = Future()
 
         def call() -> None:
@@ -46,36 +50,41 @@ class _MainThread(QObject):
                 try:
                     function()
                     future.set_result(None)
-                except Exception as error:  # The thread that waits raises it.
+                except Exception as error:  # The thread that waits for the future raises it.
                     future.set_exception(error)
 
-        self.asked.emit(call)
+        self.call_requested.emit(call)
         return future
 
 
 _main_thread = _MainThread()
 
 
-def _reads(layer: Any, source: str) -> bool:
-    """Whether the layer shows that file or, where the source names a layer of it, that layer."""
-    (own_file, own_name), (file, name) = split_layer(file_and_layer(layer)), split_layer(source)
-    if name is not None and name.lower() != (own_name or "").lower():
+def _shows(layer: Any, source: str) -> bool:
+    """Return whether a layer shows a source, which is a whole file or one layer of a file."""
+    shown_file, shown_name = split_layer(file_and_layer(layer))
+    file, name = split_layer(source)
+    if name is not None and name.lower() != (shown_name or "").lower():
         return False
-    return is_same_file(own_file, file)
+    return is_same_file(shown_file, file)
 
 
 class ReleasedLayers:
-    """Closes the project's layers that show one of the sources. It can be made on any thread."""
+    """The project's layers that show any of the sources, closed until `reopen` is called.
+
+    The constructor closes them. It can be called on any thread.
+    """
 
     def __init__(self, sources: list[str], feedback: QgsProcessingFeedback) -> None:
         project: Any = core.QgsProject.instance()
         self._project = project
         self._closed: list[tuple[str, str, core.QgsMapLayerStyle]] = []
+        """The id, the source and the style of each layer that was closed."""
         if not sources or not self._project.count():
             return
         closing = _main_thread.submit(lambda: self._close(sources))
         deadline = time.monotonic() + _WAIT_SECONDS
-        while wait([closing], 0.05).not_done:
+        while wait([closing], timeout=0.05).not_done:
             if feedback.isCanceled() and closing.cancel():
                 raise Cancelled
             if time.monotonic() > deadline and closing.cancel():
@@ -83,7 +92,7 @@ class ReleasedLayers:
         closing.result()
 
     def reopen(self) -> None:
-        """The main thread does this before it loads the job's results."""
+        """Ask the main thread to open the layers again. It does so before it loads the results."""
         if self._closed:
             _main_thread.submit(self._open)
 
@@ -91,7 +100,7 @@ class ReleasedLayers:
         layers = [
             layer
             for layer in self._project.mapLayers().values()
-            if layer.isValid() and any(_reads(layer, source) for source in sources)
+            if layer.isValid() and any(_shows(layer, source) for source in sources)
         ]
         for layer in layers:
             if layer.isEditable():

@@ -1,4 +1,4 @@
-"""`merge` in Processing."""
+"""The Processing algorithm for the `merge` job."""
 
 from ..jobs.merge import Merge
 from .base import JobAlgorithm

@@ -1,4 +1,4 @@
-"""`modelinfo` in Processing."""
+"""The Processing algorithm for the `modelinfo` job."""
 
 from ..jobs.modelinfo import ModelInfo
 from .base import JobAlgorithm

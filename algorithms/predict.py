@@ -1,4 +1,4 @@
-"""`predict` in Processing."""
+"""The Processing algorithm for the `predict` job."""
 
 from ..jobs.predict import Predict
 from .base import JobAlgorithm

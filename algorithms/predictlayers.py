@@ -1,4 +1,8 @@
-"""`predictlayers` in Processing: one bad layer does not stop the others, and results can be loaded."""
+"""The Processing algorithm for the `predictlayers` job.
+
+A layer that cannot be read does not stop the others. Its error is raised after they have been
+written. The extra parameter LOAD adds the results to the project.
+"""
 
 from __future__ import annotations
 
@@ -23,29 +27,32 @@ class PredictLayersAlgorithm(JobAlgorithm):
         load = QgsProcessingParameterBoolean("LOAD", tr("Add the results to the project"), True)
         load.setHelp(tr("Load the mean and variance layers when the run has ended."))
         self.addParameter(load)
-        self._refused: list[str] = []
+        self._refusals: list[str] = []
 
     def resolve(self, name: str, value: Any, feedback: QgsProcessingFeedback) -> Any:
+        """Resolve a value. In INPUTS, skip the layers that are refused, and keep their messages."""
         if name != "INPUTS" or not isinstance(value, list):
             return super().resolve(name, value, feedback)
-        self._refused, good = [], []
+        self._refusals = []
+        sources = []
         for layer in value:
             try:
-                good.append(super().resolve(name, layer, feedback))
+                sources.append(super().resolve(name, layer, feedback))
             except Refusal as refusal:
-                self._refused.append(str(refusal))
-        if self._refused and not good:
-            raise Refusal(" ".join(self._refused))
-        return good
+                self._refusals.append(str(refusal))
+        if self._refusals and not sources:
+            raise Refusal(" ".join(self._refusals))
+        return sources
 
     def execute(self, job: Job, feedback: QgsProcessingFeedback) -> Results:
+        """Run the job, and then raise the errors of any layers that were skipped."""
         self._scenes = job.values()["INPUTS"]
         try:
             results = super().execute(job, feedback)
         except Refusal as refusal:
-            raise type(refusal)(" ".join([*self._refused, str(refusal)])) from None
-        if self._refused:
-            raise Refusal(" ".join([*self._refused, tr("The other layers were written.")]))
+            raise type(refusal)(" ".join([*self._refusals, str(refusal)])) from None
+        if self._refusals:
+            raise Refusal(" ".join([*self._refusals, tr("The other layers were written.")]))
         return results
 
     def finish(
@@ -55,11 +62,13 @@ class PredictLayersAlgorithm(JobAlgorithm):
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
     ) -> None:
+        """If LOAD is set, add each scene's mean and variance to the project."""
         if not (context.project() and self.parameterAsBoolean(parameters, "LOAD", context)):
             return
         for role, paths in (("mean", results["MEANS"]), ("variance", results["VARIANCES"])):
             for scene, path in zip(self._scenes, paths):
-                # The files are named after the scenes' files, which may all be OUTPUT.tif.
+                # The results are named after the scenes' files, which may all be OUTPUT.tif.
+                # So the name of the scene's layer is used where it differs.
                 name = self.layer_names.get(scene)
                 title = f"{name}_{role}" if name and name != Path(scene).stem else Path(path).stem
                 details = QgsProcessingContext.LayerDetails(title, context.project())

@@ -1,4 +1,7 @@
-"""Child processes that inherit nothing of QGIS's Python, and can be cancelled while silent."""
+"""Child processes that do not inherit QGIS's Python settings.
+
+A process can be cancelled at any time, even while it prints nothing.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Callable
 
-# These would send the engine to QGIS's own Python packages, drivers and CRS database.
-_QGIS_ONLY = (
+# Environment variables that begin like this would point the engine to QGIS's own Python packages,
+# drivers and CRS database.
+_QGIS_PREFIXES = (
     "PYTHON",
     "PROJ_",
     "GDAL_DATA",
@@ -30,15 +34,24 @@ class Cancelled(Exception):
 
 
 def clean_environment() -> dict[str, str]:
-    kept = {k: v for k, v in os.environ.items() if not k.upper().startswith(_QGIS_ONLY)}
-    for name in _LIBRARY_PATHS:  # QGIS's libraries go, and others, such as CUDA's, stay
-        folders = kept.pop(name, "").split(os.pathsep)
-        if others := [f for f in folders if f and not f.startswith(sys.prefix + os.sep)]:
-            kept[name] = os.pathsep.join(others)
-    return kept
+    """Return the environment variables, without those that point to QGIS's own software."""
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.upper().startswith(_QGIS_PREFIXES)
+    }
+    # QGIS's library folders are removed. Others, such as CUDA's, are kept.
+    qgis_folder = sys.prefix + os.sep
+    for name in _LIBRARY_PATHS:
+        folders = variables.pop(name, "").split(os.pathsep)
+        if kept := [folder for folder in folders if folder and not folder.startswith(qgis_folder)]:
+            variables[name] = os.pathsep.join(kept)
+    return variables
 
 
-def _pump(stream: IO[bytes] | None, put: Callable[[str], None]) -> threading.Thread:
+def _start_reader(stream: IO[bytes] | None, put: Callable[[str], None]) -> threading.Thread:
+    """Start a thread that passes each line of a stream to `put`, and an empty string at the end."""
+
     def run() -> None:
         if stream is not None:
             with stream:
@@ -52,6 +65,8 @@ def _pump(stream: IO[bytes] | None, put: Callable[[str], None]) -> threading.Thr
 
 
 class Process:
+    """A child process whose output is read in the background. It starts when it is made."""
+
     def __init__(self, command: Sequence[str], variables: Mapping[str, str] | None = None) -> None:
         self._popen = subprocess.Popen(
             command,
@@ -64,9 +79,9 @@ class Process:
         self._lines: queue.SimpleQueue[str] = queue.SimpleQueue()
         self.errors: deque[str] = deque(maxlen=200)
         """The last lines of standard error."""
-        self._pumps = [
-            _pump(self._popen.stdout, self._lines.put),
-            _pump(self._popen.stderr, self.errors.append),
+        self._readers = [
+            _start_reader(self._popen.stdout, self._lines.put),
+            _start_reader(self._popen.stderr, self.errors.append),
         ]
 
     @property
@@ -74,14 +89,17 @@ class Process:
         return self._popen.poll() is None
 
     def send(self, line: str) -> None:
-        """A process that has died shows that in `lines`, not here."""
+        """Write a line to standard input. If the process has died, no error is raised here.
+
+        The caller finds out when `lines` ends.
+        """
         if self._popen.stdin is not None:
             with suppress(OSError):
                 self._popen.stdin.write(line.encode())
                 self._popen.stdin.flush()
 
     def lines(self, is_cancelled: Callable[[], bool]) -> Iterator[str]:
-        """Standard output, until the process closes it."""
+        """Yield the lines of standard output until the process closes it, or raise `Cancelled`."""
         while not is_cancelled():
             with suppress(queue.Empty):
                 if not (line := self._lines.get(timeout=0.05)):
@@ -89,15 +107,15 @@ class Process:
                 yield line
         raise Cancelled
 
-    def stop(self, patience: float = 0) -> int:
-        """Wait that many seconds, kill the process if it still runs, and return its exit code."""
+    def stop(self, wait_seconds: float = 0) -> int:
+        """Close standard input and wait. Then kill the process, and return its exit code."""
         if self._popen.stdin is not None:
             with suppress(OSError):
                 self._popen.stdin.close()
         with suppress(subprocess.TimeoutExpired):
-            self._popen.wait(patience)
+            self._popen.wait(wait_seconds)
         self._popen.kill()
         code = self._popen.wait()
-        for pump in self._pumps:
-            pump.join(0.5)
+        for reader in self._readers:
+            reader.join(0.5)
         return code

@@ -1,4 +1,7 @@
-"""The provider: the algorithms, the example workflows, and the setting that names the engine."""
+"""The Processing provider, which lists the algorithms and the example workflows.
+
+It also adds the setting in which the user can name another Python for the engine.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,7 @@ from .text import RESOURCES, icon, icon_path, tr
 
 class Provider(QgsProcessingProvider):
     engineMissing = pyqtSignal()
+    """This signal is emitted when a job cannot run because the engine needs to be set up."""
 
     def id(self) -> str:
         return "terrasigma"
@@ -46,7 +50,10 @@ class Provider(QgsProcessingProvider):
         return False
 
     def isSupportedOutputValue(self, value: Any, parameter: Any, context: Any) -> tuple[bool, str]:
-        """QGIS would take `file.gpkg|layername=x` for a file with an unknown extension."""
+        """Check an output's path without its `|layername=…`.
+
+        Otherwise QGIS would take `file.gpkg|layername=x` for a file with an unknown extension.
+        """
         text = value.sink.staticValue() if hasattr(value, "sink") else value
         if isinstance(text, str) and split_layer(text)[1]:
             value = split_layer(text)[0]
@@ -67,7 +74,7 @@ class Provider(QgsProcessingProvider):
     def unload(self) -> None:
         from processing.core.ProcessingConfig import ProcessingConfig
 
-        ProcessingConfig.settings.pop(SETTING, None)  # QGIS may unload a provider twice
+        ProcessingConfig.settings.pop(SETTING, None)  # QGIS may unload a provider twice.
 
     def loadAlgorithms(self) -> None:
         for job in JOBS.values():
@@ -79,14 +86,16 @@ class Provider(QgsProcessingProvider):
                 self.addAlgorithm(workflow)
 
 
-def run_in_qgis(kind: type[Job], values: dict[str, Any]) -> Results:
-    """`terrasigma.<id>(…)` inside QGIS, where values may be layers too."""
+def run_in_qgis(job_class: type[Job], values: dict[str, Any]) -> Results:
+    """Run a job through Processing, so that its values may be layers as well as paths.
+
+    A function such as `terrasigma.predict(…)` calls this when it is used inside QGIS.
+    """
     import processing
 
-    kind.check_names(values)
+    job_class.check_names(values)
+    parameters = {name.upper(): value for name, value in values.items()}
     try:
-        return dict(
-            processing.run(f"terrasigma:{kind.id}", {k.upper(): v for k, v in values.items()})
-        )
+        return dict(processing.run(f"terrasigma:{job_class.id}", parameters))
     except core.QgsProcessingException as error:  # type: ignore[attr-defined]
         raise Refusal(str(error).strip()) from error

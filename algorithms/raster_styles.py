@@ -1,4 +1,8 @@
-"""Rasters that read at a glance: a perceptual ramp with a robust stretch, or true colour."""
+"""Styles for rasters.
+
+A result gets a perceptually uniform colour ramp, with a stretch that ignores outliers. An image
+with red, green and blue bands is shown in true colour.
+"""
 
 from __future__ import annotations
 
@@ -17,22 +21,28 @@ from ..jobs.roles import ROLES
 from .legends import name_bands
 
 Style = Callable[[Any], None]
-"""Styles a layer. It is quick, because it runs on the main thread."""
+"""A function that styles a layer. It must be quick, because it runs on the main thread."""
 
 VALUES = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")  # viridis
 _UNCERTAINTY = ("#fcfdbf", "#fe9f6d", "#de4968", "#8c2981", "#3b0f70", "#000004")  # magma, reversed
 _PROBABILITY = ("#f7fbff", "#c6dbef", "#6baed6", "#2171b5", "#08306b")
 _APPLICABILITY = ("#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b")
-_TRUE_COLOUR = {"Red": "red|b0?4", "Green": "green|b0?3", "Blue": "blue|b0?2"}
+_TRUE_COLOUR_BANDS = {"Red": "red|b0?4", "Green": "green|b0?3", "Blue": "blue|b0?2"}
+"""For each colour, a pattern for the name of its band: the colour, or the band of Sentinel-2."""
+
+_SAMPLE_SIDE = 400
+"""A stretch is chosen from a sample of at most this many rows and columns."""
 
 
 @dataclass(frozen=True)
 class _Scale:
+    """A colour ramp, and the values at its two ends."""
+
     colours: tuple[str, ...]
     low: float
     high: float
     signs: tuple[str, str] = ("≤ ", "≥ ")
-    """What the legend puts before its ends, where values may lie beyond them."""
+    """The signs that the legend puts before `low` and `high`, if values may lie beyond them."""
 
 
 _FIXED_SCALES = {
@@ -42,18 +52,23 @@ _FIXED_SCALES = {
 
 
 def ramp(colours: tuple[str, ...]) -> core.QgsGradientColorRamp:
+    """Return a gradient with these colours at even steps."""
     last = len(colours) - 1
     stops = [core.QgsGradientStop(i / last, QColor(colours[i])) for i in range(1, last)]
     return core.QgsGradientColorRamp(QColor(colours[0]), QColor(colours[-1]), False, stops)
 
 
 def _decimal_places(low: float, high: float) -> int:
+    """Return the number of decimal places that shows three digits of `high - low`."""
     return max(0, 2 - math.floor(math.log10(high - low)))
 
 
 def _stretch(band: Any) -> tuple[float, float]:
-    """Return the 2nd and 98th percentile of a sample, or more where nearly all is one value."""
-    size = {"buf_xsize": min(400, band.XSize), "buf_ysize": min(400, band.YSize)}
+    """Return the rounded 2nd and 98th percentiles of a sample of a band.
+
+    If they are equal, a wider range is returned.
+    """
+    size = {"buf_xsize": min(_SAMPLE_SIDE, band.XSize), "buf_ysize": min(_SAMPLE_SIDE, band.YSize)}
     data = band.ReadRaster(**size, buf_type=gdal.GDT_Float32)
     values = sorted(filter(math.isfinite, memoryview(data).cast("f"))) or [0.0]
     low, high = values[len(values) // 50], values[-1 - len(values) // 50]
@@ -66,7 +81,10 @@ def _stretch(band: Any) -> tuple[float, float]:
 
 
 def _legend_numbers(scale: _Scale) -> core.QgsNumericFormat:
-    """An expression adds ≤ and ≥. Fixed labels would keep their numbers after a new stretch."""
+    """Return the number format for a legend, which puts ≤ and ≥ before the two ends.
+
+    It is an expression, because fixed labels would keep their numbers after a new stretch.
+    """
     places = _decimal_places(scale.low, scale.high)
     half_step = 0.5 * 10**-places
     numbers = core.QgsExpressionBasedNumericFormat()
@@ -89,15 +107,18 @@ def _paint_ramp(layer: Any, scale: _Scale, units: str) -> None:
     legend.setNumericFormat(_legend_numbers(scale))
     legend.setSuffix(f" {units}" if units else "")
     shader.setLegendSettings(legend)
-    function = core.QgsRasterShader()
-    function.setRasterShaderFunction(shader)
-    renderer.setShader(function)
+    raster_shader = core.QgsRasterShader()
+    raster_shader.setRasterShaderFunction(shader)
+    renderer.setShader(raster_shader)
     layer.setRenderer(renderer)
     name_bands(layer)
 
 
 def _paint_true_colour(layer: Any, bands: dict[str, tuple[int, float, float]]) -> None:
-    """`bands` holds the number and the stretch of the red, the green and the blue band."""
+    """Show a layer in true colour.
+
+    For Red, Green and Blue, `bands` holds the band's number and the two ends of its stretch.
+    """
     red, green, blue = (number for number, _, _ in bands.values())
     renderer = core.QgsMultiBandColorRenderer(layer.dataProvider(), red, green, blue)
     for colour, (number, low, high) in bands.items():
@@ -113,20 +134,21 @@ def _paint_true_colour(layer: Any, bands: dict[str, tuple[int, float, float]]) -
 
 
 def _true_colour(dataset: Any) -> Style | None:
-    """Return the style of an image whose bands' names tell red, green and blue."""
+    """Return a true-colour style, or None unless bands are named as red, green and blue."""
     bands = [dataset.GetRasterBand(number + 1) for number in range(dataset.RasterCount)]
-    found = {}
-    for colour, pattern in _TRUE_COLOUR.items():
+    colour_bands = {}
+    for colour, pattern in _TRUE_COLOUR_BANDS.items():
         named = [band for band in bands if re.fullmatch(pattern, band.GetDescription().lower())]
         if not named:
             return None
-        found[colour] = named[0].GetBand(), *_stretch(named[0])
-    return partial(_paint_true_colour, bands=found)
+        colour_bands[colour] = named[0].GetBand(), *_stretch(named[0])
+    return partial(_paint_true_colour, bands=colour_bands)
 
 
 def raster_style(dataset: Any) -> Style:
     """Return the style for a GDAL dataset. This reads pixels."""
-    role, band = ROLES.get(dataset.GetMetadataItem("TERRASIGMA_ROLE")), dataset.GetRasterBand(1)
+    role = ROLES.get(dataset.GetMetadataItem("TERRASIGMA_ROLE"))
+    band = dataset.GetRasterBand(1)
     if role is None:
         return _true_colour(dataset) or name_bands
     colours = VALUES if role.shows == "values" else _UNCERTAINTY

@@ -22,7 +22,7 @@ from .text import RESOURCES, tr
 
 
 def tutorials() -> dict[str, Sequence[str]]:
-    """The files of each, from the bottom layer to the top one, by its menu entry."""
+    """Return the files of each tutorial by its menu entry, from the bottom layer to the top."""
     return {
         tr("Add the biomass sample"): (
             "B12.tif",
@@ -47,7 +47,7 @@ def _style_raster(layer: Any) -> None:
 
 
 def _style_vector(layer: Any) -> None:
-    """Polygons get only an outline, and points are small, so that the image shows through."""
+    """Draw polygons as outlines and points as small dots, so that the image shows through."""
     if layer.geometryType() == Qgis.GeometryType.Polygon:
         outline = {"style": "no", "outline_color": "orangered", "outline_width": "0.6"}
         layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(outline)))
@@ -57,10 +57,11 @@ def _style_vector(layer: Any) -> None:
 
 
 def add_to_project(files: Sequence[str]) -> None:
+    """Add these sample files to the project as styled layers."""
     project: Any = QgsProject.instance()
     for path in (RESOURCES / "sample" / name for name in files):
         if path.suffix == ".tif":
             _style_raster(project.addMapLayer(QgsRasterLayer(str(path), path.stem)))
         else:
             _style_vector(project.addMapLayer(QgsVectorLayer(str(path), path.stem)))
-        QCoreApplication.processEvents()  # so that an empty project takes the first layer's CRS
+        QCoreApplication.processEvents()  # This lets an empty project take the first layer's CRS.

@@ -1,4 +1,7 @@
-"""`setup`: install the engine beside the one in use, check it, and only then switch over."""
+"""The Processing algorithm for the `setup` job.
+
+It installs a new environment beside the one in use, checks it, and only then switches to it.
+"""
 
 from __future__ import annotations
 
@@ -17,8 +20,8 @@ from .base import JobAlgorithm
 from .installer import install
 from .text import tr
 
-_MARK = "made-by-terrasigma"
-"""Only an environment that holds this file is ever deleted. The user may keep one beside it."""
+_MARKER_FILE = "made-by-terrasigma"
+"""Only environments that hold this file are deleted, because users may keep their own there too."""
 
 
 class SetupAlgorithm(JobAlgorithm):
@@ -31,20 +34,22 @@ class SetupAlgorithm(JobAlgorithm):
         home = environment.home()
         home.mkdir(parents=True, exist_ok=True)
         lock = QLockFile(str(home / "setup.lock"))
-        lock.setStaleLockTime(0)  # it is stale only when its process has ended
+        lock.setStaleLockTime(0)  # The lock is stale only when its process has ended.
         if not lock.tryLock(0):
             raise Refusal(tr("Another set-up is running; wait for it to finish."))
         try:
             folder = Path(tempfile.mkdtemp(prefix="env", dir=home))
-            for own in filter(None, (folder, environment.in_use())):
-                if own.is_dir():
-                    (own / _MARK).touch()
+            # Both the new and the old environment are marked. At the end, the one that is not
+            # in use is deleted.
+            for ours in (folder, environment.in_use()):
+                if ours is not None and ours.is_dir():
+                    (ours / _MARKER_FILE).touch()
             install(job, folder, feedback)
             results = client.run(job, environment.python_in(folder), feedback)
             environment.record(folder, job)
         finally:
             client.stop_idle()
-            for other in [mark.parent for mark in home.glob(f"env*/{_MARK}")]:
+            for other in [marker.parent for marker in home.glob(f"env*/{_MARKER_FILE}")]:
                 if other != environment.in_use():
                     shutil.rmtree(other, ignore_errors=True)
             lock.unlock()

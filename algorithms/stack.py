@@ -1,4 +1,4 @@
-"""`stack` in Processing."""
+"""The Processing algorithm for the `stack` job."""
 
 from ..jobs.stack import Stack
 from .base import JobAlgorithm

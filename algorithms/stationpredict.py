@@ -1,4 +1,4 @@
-"""`stationpredict` in Processing."""
+"""The Processing algorithm for the `stationpredict` job."""
 
 from ..jobs.stationpredict import StationPredict
 from .base import JobAlgorithm

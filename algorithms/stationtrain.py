@@ -1,4 +1,4 @@
-"""`stationtrain` in Processing."""
+"""The Processing algorithm for the `stationtrain` job."""
 
 from ..jobs.stationtrain import StationTrain
 from .base import JobAlgorithm

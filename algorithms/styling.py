@@ -18,13 +18,16 @@ from .layers import is_temporary
 from .raster_styles import Style, raster_style
 
 _OVERVIEWS_FROM = 2048
-"""Rasters with a longer side get overviews."""
+"""A raster gets overviews if its width or height is more than this many pixels."""
+
+_SMALLEST_OVERVIEW = 256
+"""The longer side of an overview has at least this many pixels."""
 
 _OWN_STYLE = "terrasigma/style"
-"""A layer's property: the summary of the style that TerraSigma gave it."""
+"""The layer property that holds the summary of the style that TerraSigma gave the layer."""
 
 
-def _summary(layer: Any) -> str:
+def _style_summary(layer: Any) -> str:
     """Return a text that changes when the user changes what a layer shows, or its colours."""
     renderer = layer.renderer()
     if renderer is None:
@@ -38,8 +41,10 @@ def _summary(layer: Any) -> str:
 
 
 class _Styler(core.QgsProcessingLayerPostProcessorInterface):
+    """Applies a style to a result after QGIS has loaded it."""
+
     waiting: ClassVar[list[_Styler]] = []
-    """Python must hold each one until QGIS has called it."""
+    """The stylers that QGIS has not called yet. This list keeps Python from deleting them."""
 
     def __init__(self, style: Style) -> None:
         super().__init__()
@@ -47,20 +52,23 @@ class _Styler(core.QgsProcessingLayerPostProcessorInterface):
         self.waiting.append(self)
 
     def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
-        """A result that was in the project before keeps a style that the user has changed."""
-        if layer.customProperty(_OWN_STYLE) in (None, _summary(layer)):
+        """Style the layer, unless the user has changed the style that an earlier run gave it."""
+        if layer.customProperty(_OWN_STYLE) in (None, _style_summary(layer)):
             self._style(layer)
-            layer.setCustomProperty(_OWN_STYLE, _summary(layer))
+            layer.setCustomProperty(_OWN_STYLE, _style_summary(layer))
             layer.triggerRepaint()
         if self in self.waiting:
             self.waiting.remove(self)
 
 
 def _add_overviews(dataset: Any, path: str, feedback: QgsProcessingFeedback) -> None:
-    """Beside the file, which is finished and must not be changed."""
+    """Build overviews for a large raster that has none.
+
+    They go into an .ovr file beside it, because the raster is finished and must not be changed.
+    """
     side = max(dataset.RasterXSize, dataset.RasterYSize)
     if side > _OVERVIEWS_FROM and not dataset.GetRasterBand(1).GetOverviewCount():
-        factors = [2**power for power in range(2, 24) if side >> power >= 256]
+        factors = [2**power for power in range(2, 24) if side >> power >= _SMALLEST_OVERVIEW]
         with gdal.config_option("COMPRESS_OVERVIEW", "DEFLATE"), gdal.quiet_errors():
             failed = dataset.BuildOverviews(
                 "AVERAGE", factors, lambda *_: not feedback.isCanceled()
@@ -71,7 +79,11 @@ def _add_overviews(dataset: Any, path: str, feedback: QgsProcessingFeedback) -> 
 
 
 def _scene_name(file: str | None, layer_names: Mapping[str, str]) -> str | None:
-    """Return the name of the scene with this file name. Processing's OUTPUT.tif says nothing."""
+    """Return the name to show for the scene with this file name, or None if there is none.
+
+    That is its layer's name, or else the file name without its extension. Processing's OUTPUT.tif
+    is not used, because it says nothing about the scene.
+    """
     for source, name in layer_names.items():
         if name and os.path.basename(source) == file:
             return name
@@ -84,7 +96,11 @@ def present(
     context: QgsProcessingContext,
     feedback: QgsProcessingFeedback,
 ) -> None:
-    """Prepare one of the context's layers to load. The slow parts are done here, off the window."""
+    """Set the name and the style of a result that `context` is going to load.
+
+    The slow work, such as reading pixels, is done here in the job's thread, so that the window does
+    not freeze.
+    """
     details = context.layerToLoadOnCompletionDetails(source)
     with gdal.ExceptionMgr(False):
         if not split_layer(source)[0].lower().endswith((".tif", ".tiff")):
@@ -97,8 +113,8 @@ def present(
             scene = _scene_name(dataset.GetMetadataItem("TERRASIGMA_SCENE"), layer_names)
             if dataset.GetMetadataItem("TERRASIGMA_ROLE") == MEAN.name:
                 details.layerSortKey = 1  # The map lies on top of its uncertainty.
-    if (
-        scene and not details.forceName
-    ):  # A saved file gives its own name, if the user prefers that.
-        details.name, details.forceName = f"{details.name} ({scene})", is_temporary(source)
+    if scene and not details.forceName:
+        details.name = f"{details.name} ({scene})"
+        # The name is not forced for a saved file, since the user may prefer the file's name.
+        details.forceName = is_temporary(source)
     details.setPostProcessor(_Styler(style))

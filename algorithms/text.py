@@ -12,7 +12,10 @@ RESOURCES = ROOT / "resources"
 
 
 def tr(text: str) -> str:
-    """Qt looks up UTF-8, and PyQt 5 would encode a string as ASCII."""
+    """Return the translation of a text into QGIS's language.
+
+    The text is encoded here, because Qt looks it up in UTF-8 and PyQt 5 would encode it as ASCII.
+    """
     return str(QCoreApplication.translate("TerraSigma", text.encode()))
 
 

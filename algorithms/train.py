@@ -1,4 +1,4 @@
-"""`train` in Processing."""
+"""The Processing algorithm for the `train` job."""
 
 from ..jobs.train import Train
 from .base import JobAlgorithm

@@ -1,7 +1,7 @@
-"""From what Processing hands an algorithm to the plain values of a job.
+"""Turn the values that Processing hands an algorithm into the plain values of a job.
 
-The raw values are read, not Processing's conversions of them: inside a workflow those drop a
-missing list entry, and turn a misspelt choice into the default, without a word.
+The raw values are read, and not Processing's conversions of them. Inside a workflow, those
+conversions silently drop a missing list entry, and turn a misspelt choice into the default.
 """
 
 from __future__ import annotations
@@ -27,14 +27,21 @@ from ..jobs.job import Parameter
 from .layers import raster_source, vector_source
 
 
-def _plain(raw: Any, context: QgsProcessingContext) -> Any:
+def _unwrap(raw: Any, context: QgsProcessingContext) -> Any:
+    """Return a raw value without its Qt or QGIS wrapper. Nested lists become one flat list."""
     if isinstance(raw, QgsProperty):
         raw = raw.value(context.expressionContext())[0]
     if isinstance(raw, QVariant):
         raw = None if raw.isNull() else raw.value()
     if isinstance(raw, (list, tuple)):
-        items = [_plain(item, context) for item in raw]
-        return [x for item in items for x in (item if isinstance(item, list) else [item])]
+        items = []
+        for item in raw:
+            value = _unwrap(item, context)
+            if isinstance(value, list):
+                items.extend(value)
+            else:
+                items.append(value)
+        return items
     return os.fspath(raw) if isinstance(raw, os.PathLike) else raw
 
 
@@ -45,17 +52,18 @@ def _wkt(crs: QgsCoordinateReferenceSystem) -> str:
 def _extent(
     algorithm: QgsProcessingAlgorithm, name: str, raw: Any, context: QgsProcessingContext
 ) -> Any:
+    """Return an extent as a `Box`, or the raw value if it cannot be read as an extent."""
     if isinstance(raw, (str, list)):
         try:
             box = kinds.Extent().parse(raw)
             return box._replace(crs=_wkt(QgsCoordinateReferenceSystem(box.crs)) or box.crs)
         except ValueError:
-            pass  # it may name a layer
+            pass  # The text may be the name of a layer, whose extent QGIS finds below.
     rectangle = algorithm.parameterAsExtent({name: raw}, name, context)
     if rectangle.isEmpty():
         return raw
-    bare = isinstance(raw, QgsRectangle) and not isinstance(raw, QgsReferencedRectangle)
-    crs = "" if bare else _wkt(algorithm.parameterAsExtentCrs({name: raw}, name, context))
+    has_no_crs = isinstance(raw, QgsRectangle) and not isinstance(raw, QgsReferencedRectangle)
+    crs = "" if has_no_crs else _wkt(algorithm.parameterAsExtentCrs({name: raw}, name, context))
     sides = rectangle.xMinimum(), rectangle.xMaximum(), rectangle.yMinimum(), rectangle.yMaximum()
     return kinds.Box(*sides, crs)
 
@@ -76,12 +84,13 @@ def read_destination(
     parameters: Mapping[str, Any],
     context: QgsProcessingContext,
 ) -> str | None:
-    """Read an output. This also tells `context` to load it, if the user has asked for that.
+    """Return an output's destination, or None if the output is not wanted.
 
-    A dialog gives `processAlgorithm` another context than `prepareAlgorithm`, and loads only what
-    that one holds. So this must be called from `processAlgorithm`.
+    This also tells `context` to load the output, if the user has asked for that. It must be called
+    from `processAlgorithm`. A dialog gives that method another context than `prepareAlgorithm`, and
+    loads only the layers in that context.
     """
-    raw = _plain(parameters.get(spec.name), context)
+    raw = _unwrap(parameters.get(spec.name), context)
     if kinds.is_unset(raw):
         return None
     is_layer = isinstance(spec.kind, (kinds.RasterDestination, kinds.VectorDestination))
@@ -96,9 +105,12 @@ def read_input(
     parameters: Mapping[str, Any],
     context: QgsProcessingContext,
 ) -> Any:
-    """Read an input, on the main thread. Layers come as `layers.InputLayer`, to be resolved on any."""
+    """Return the value of an input, or None if it is unset. Call this on the main thread.
+
+    A layer is returned as an `InputLayer`, which can then be resolved on any thread.
+    """
     name, kind = spec.name, spec.kind
-    raw = _plain(parameters.get(name), context)
+    raw = _unwrap(parameters.get(name), context)
     if kinds.is_unset(raw):
         return None
     if isinstance(kind, kinds.Extent):
@@ -109,7 +121,7 @@ def read_input(
         return raw
     items = raw if isinstance(raw, list) else [raw]
     if kind.many and isinstance(raw, str) and not os.path.exists(raw):
-        items = raw.split(";")  # as the batch dialog writes a list
+        items = raw.split(";")  # The batch dialog joins a list with semicolons.
     if isinstance(kind, kinds.RasterInput):
         items = [raster_source(item, context) for item in items]
     else:

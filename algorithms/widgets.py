@@ -1,7 +1,7 @@
-"""A field for several model files.
+"""A dialog field for several model files.
 
-QGIS's own, for lists of files, drops whatever is no map layer when it is given a value. So Fill Down
-in a batch, and a job that is run again from the history, would lose their models.
+QGIS's own field for a list of files drops everything that is not a map layer when its value is set.
+With it, Fill Down in a batch and a job that is run again from the history would lose their models.
 """
 
 from __future__ import annotations
@@ -14,21 +14,22 @@ from .text import tr
 
 
 class Files(gui.QgsAbstractProcessingParameterWidgetWrapper):
-    """Processing's dialogs make it from the parameter's metadata, so Python owns it.
+    """The widget wrapper for a list of files.
 
-    One from a factory in QGIS's registry loses its Python half, and crashes.
+    Processing's dialogs make it from the parameter's metadata, so Python owns it. A wrapper that is
+    made by a factory in QGIS's registry loses its Python object, and crashes.
     """
 
     def __new__(cls, parameter: Any, dialog: Any, *cell: int) -> Any:
         if type(dialog).__name__ != "ModelerParametersDialog":
             return super().__new__(cls)
-        # The model builder needs QGIS's own, which lists the outputs of other steps.
+        # The model builder needs QGIS's own widget, which lists the outputs of other steps.
         registry: Any = gui.QgsGui.processingGuiRegistry()
-        own = registry.createModelerParameterWidget(
+        widget = registry.createModelerParameterWidget(
             dialog.model, dialog.childId, parameter, dialog.context
         )
-        own.setDialog(dialog)
-        return own
+        widget.setDialog(dialog)
+        return widget
 
     def __init__(self, parameter: Any, dialog: Any, *cell: int) -> None:
         super().__init__(parameter)
@@ -42,12 +43,23 @@ class Files(gui.QgsAbstractProcessingParameterWidgetWrapper):
 
     @property
     def _field(self) -> Any:
-        """A reference that was kept from `createWidget` would have died when QGIS took the widget."""
+        """The file widget.
+
+        It is looked up each time, because a reference from `createWidget` becomes invalid when QGIS
+        takes ownership of the widget.
+        """
         return self.wrappedWidget()
 
     def setWidgetValue(self, value: Any, context: Any) -> None:
-        paths = value if isinstance(value, list) else [value] if value else []
-        self._field.setFilePath(paths[0] if len(paths) == 1 else " ".join(f'"{p}"' for p in paths))
+        if not value:
+            text = ""
+        elif not isinstance(value, list):
+            text = value
+        elif len(value) == 1:
+            text = value[0]
+        else:
+            text = " ".join(f'"{path}"' for path in value)
+        self._field.setFilePath(text)
 
     def widgetValue(self) -> Any:
         text = self._field.filePath()

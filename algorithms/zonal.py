@@ -1,4 +1,4 @@
-"""`zonal` in Processing."""
+"""The Processing algorithm for the `zonal` job."""
 
 from ..jobs.zonal import Zonal
 from .base import JobAlgorithm

@@ -1,6 +1,7 @@
-"""What can be asked of TerraSigma: one dataclass per algorithm, on the standard library alone.
+"""The jobs that TerraSigma can do: one dataclass for each algorithm.
 
-The QGIS dialogs, the command line, the Python functions and the reference page come from here.
+The QGIS dialogs, the command line, the Python functions and the reference page are all made from
+these classes. They use only the standard library, so both QGIS and the engine can import them.
 """
 
 from __future__ import annotations

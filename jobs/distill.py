@@ -1,4 +1,4 @@
-"""The `distill` job."""
+"""The parameters of `distill`, which trains one small network to imitate an ensemble."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ class Distill(Job):
     id = "distill"
     title = "Distil an ensemble"
     help = (
-        "Trains one small network to give an ensemble's mean, its aleatoric and epistemic variance "
-        "and its quantiles, several times faster. It needs no labels, only scenes like those that "
-        "will be predicted. The log says how far it deviates from the ensemble."
+        "This algorithm trains one small network to imitate an ensemble. The network gives the "
+        "ensemble's mean, aleatoric variance, epistemic variance and quantiles, several times "
+        "faster. It needs no labels, only scenes like those that you will predict. The log says "
+        "how much its results differ from the ensemble's."
     )
     example = (
         "Five large UNets would take days for a whole country. Distil them on a few typical "
@@ -25,24 +26,30 @@ class Distill(Job):
     extra_results = (ExtraResult("TEXT", Text(), "The deviation from the ensemble"),)
 
     models: tuple[str, ...] = parameter(
-        FileInput(many=True), "Models", "The ensemble, as for Predict.", required=True
+        FileInput(many=True),
+        "Models",
+        "Give the ONNX models that form the ensemble, as you would for Predict.",
+        required=True,
     )
     inputs: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Predictors",
-        "Scenes that show all the kinds of ground that will be predicted.",
+        "Give scenes that show all the kinds of ground that you will predict.",
         required=True,
     )
     minutes: float | None = parameter(
         Number(0.01, 100_000),
         "Time limit in minutes",
-        "The longest that it may take. Without it, it stops when it stops improving.",
+        "This is the longest time that distilling may take. If it is empty, training stops when "
+        "the network stops improving.",
     )
     bands: tuple[int, ...] | None = parameter(
         BANDS,
         "Bands",
-        "The numbers of the bands to feed the models, as for Predict.",
+        "Give the numbers of the bands that the models read, as you would for Predict.",
         advanced=True,
     )
     device: str = device_parameter()
-    model: str = parameter(FileDestination(), "Model", "The distilled model.", required=True)
+    model: str = parameter(
+        FileDestination(), "Model", "The distilled model is saved to this ONNX file.", required=True
+    )

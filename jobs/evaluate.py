@@ -1,4 +1,4 @@
-"""The `evaluate` job."""
+"""The parameters of `evaluate`, which scores a map against labels."""
 
 from __future__ import annotations
 
@@ -16,16 +16,18 @@ JSON = FileDestination(suffixes=(".json",), filter="JSON files (*.json)")
 
 @dataclass(frozen=True)
 class _Maps(Job):
+    """The maps to score. They are in a base class so that the dialog lists them first."""
+
     means: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Means",
-        "The map: one raster per scene. They are pooled.",
+        "Give the map to score, as one raster for each scene. All scenes are scored together.",
         required=True,
     )
     variances: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Total variances",
-        "One per scene, to score the error bars.",
+        "To score the error bars, give one raster of the total variance for each scene.",
         default=(),
     )
 
@@ -35,53 +37,62 @@ class Evaluate(Labelled, _Maps):
     id = "evaluate"
     title = "Score a map"
     help = (
-        "Scores a map and its error bars against labels that it was not trained on. The map may "
-        "be anyone's, and other products can be scored beside it on the same pixels."
+        "This algorithm scores a map and its error bars against labels that it was not trained on. "
+        "The map need not come from TerraSigma. Other products can be scored beside it, on the "
+        "same pixels."
     )
     example = (
-        "Give a satellite rain map, its probabilities, the radar as labels and another product as "
-        "a baseline, and see which is better, and whether that could be chance."
+        "Give a satellite rain map and its probabilities, with radar as the labels and another "
+        "product to compare with. You see which map is better, and whether the difference could be "
+        "due to chance."
     )
     extra_results = (ExtraResult("TEXT", Text(), "The scores as text"),)
 
     quantiles: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Quantiles",
-        "One raster per scene. With 19 or more evenly spaced levels, the CRPS comes from them.",
+        "Give one raster of quantiles for each scene. If there are 19 or more evenly spaced "
+        "levels, the continuous ranked probability score (CRPS) is computed from them.",
         default=(),
     )
     exceedance: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Probabilities of exceedance",
-        "One raster per scene, with a band per threshold.",
+        "Give one raster of probabilities for each scene, with one band for each threshold.",
         default=(),
     )
     thresholds: tuple[float, ...] = parameter(
         Numbers(),
         "Thresholds",
-        "The events to score: that value or more, and more than 0 for 0. Without it, those that "
-        "the probabilities were made for.",
+        "Each threshold defines an event to score: the value is at least that threshold. For a "
+        "threshold of 0, the event is a value above 0. If this is empty, the thresholds that the "
+        "probabilities were made for are used.",
         default=(),
     )
     baselines: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Other products",
-        "Maps of the same thing to compare with. With several scenes, give all of one product's "
-        "rasters, then all of the next one's.",
+        "Give other maps of the same quantity to compare with. If there are several scenes, list "
+        "all the rasters of one product, and then all the rasters of the next.",
         default=(),
     )
     quantile_levels: tuple[float, ...] = parameter(
         LEVELS,
         "Quantile levels",
-        "The level of each band, for quantiles that TerraSigma did not make.",
+        "If TerraSigma did not make the quantile rasters, give the level of each band.",
         default=(),
         advanced=True,
     )
     scores: str | None = parameter(
-        JSON, "Scores", "A JSON list, with one object per map and target."
+        JSON,
+        "Scores",
+        "The scores are saved as a JSON list, with one object for each map and target.",
     )
     report: str | None = parameter(
-        HTML, "Report", "The scores with charts and maps.", suggested=True
+        HTML,
+        "Report",
+        "The report is a web page that shows the scores, with charts and maps.",
+        suggested=True,
     )
 
     def check(self) -> None:
@@ -89,8 +100,9 @@ class Evaluate(Labelled, _Maps):
         if len(self.thresholds) > MAX_SCORED:
             raise Refusal(f"At most {MAX_SCORED} THRESHOLDS can be scored at once.")
         for name in ("variances", "quantiles", "exceedance"):
-            if len(getattr(self, name)) not in (0, len(self.means)):
+            count = len(getattr(self, name))
+            if count not in (0, len(self.means)):
                 raise Refusal(
-                    f"MEANS has {len(self.means)} layers but {name.upper()} has "
-                    f"{len(getattr(self, name))}; give one for each scene."
+                    f"MEANS has {len(self.means)} layers but {name.upper()} has {count}; "
+                    "give one for each scene."
                 )

@@ -9,9 +9,10 @@ from .job import Job, Results
 
 
 def as_function(
-    kind: type[Job], run: Callable[[type[Job], dict[str, Any]], Results]
+    job_class: type[Job], run: Callable[[type[Job], dict[str, Any]], Results]
 ) -> Callable[..., Results]:
-    specs = kind.parameters()
+    """Return a function that takes the job's parameters as keywords and passes them to `run`."""
+    specs = job_class.parameters()
     signature = inspect.Signature(
         [
             inspect.Parameter(
@@ -24,10 +25,11 @@ def as_function(
     )
 
     def function(**values: Any) -> Results:
-        return run(kind, values)
+        return run(job_class, values)
 
-    lines = "\n".join(f"{spec.name.lower()}: {spec.help}" for spec in specs)
-    function.__name__ = function.__qualname__ = kind.id
-    function.__doc__ = f"{kind.help}\n\n{lines}\n\nReturns what was made, by upper-case name."
+    parameter_help = "\n".join(f"{spec.name.lower()}: {spec.help}" for spec in specs)
+    function.__name__ = function.__qualname__ = job_class.id
+    returns = "The function returns a dictionary of the results, whose keys are in upper case."
+    function.__doc__ = f"{job_class.help}\n\n{parameter_help}\n\n{returns}"
     function.__signature__ = signature  # type: ignore[attr-defined]
     return function

@@ -1,4 +1,4 @@
-"""The `importmodel` job."""
+"""The parameters of `importmodel`, which converts a model that was made elsewhere."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ class ImportModel(Job):
     id = "importmodel"
     title = "Import a model"
     help = (
-        "Turns a model made elsewhere into a TerraSigma model, given what its outputs mean. It "
-        "takes ONNX files, and the best_weights.pt checkpoints of the biomass UNet (Reangsang et "
-        "al. 2024). Outputs that are not named become further bands of the mean."
+        "This algorithm turns a model that was made elsewhere into a TerraSigma model. You say "
+        "what its outputs mean. It takes ONNX files, and the best_weights.pt checkpoints of the "
+        "biomass UNet (Reangsang et al. 2024). Any outputs that you do not name become further "
+        "bands of the mean layer."
     )
     example = (
         "A model has the outputs mu and log_var, and was trained on reflectance from 0 to 1. Give "
@@ -27,86 +28,112 @@ class ImportModel(Job):
     input: str = parameter(
         FileInput(filter="Models (*.onnx *.pt *.pth)"),
         "Model file or folder",
-        "An .onnx or .pt file. Type or drop the path of a folder to import all the members in it.",
+        "Give an .onnx or .pt file. To import all the members in a folder, type or drop the path "
+        "of that folder.",
         required=True,
     )
     mean_output: tuple[str, ...] | None = parameter(
         Names(),
         "Output that is the mean",
-        "Its name, or name:1 for its first channel; several, with commas between, for several "
-        "targets. Not needed where it is called mean, or is the only output.",
+        "Give the name of the output that holds the mean, or name:1 for its first channel. For "
+        "several targets, give several names, separated by commas. You can leave this empty if the "
+        "model has only one output, or has outputs named mean and variance.",
     )
     spread_output: tuple[str, ...] | None = parameter(
-        Names(), "Output that is the spread", "Named like the mean; one for each mean."
+        Names(),
+        "Output that is the spread",
+        "Give the name of the output that holds the spread, or name:1 for its first channel. Give "
+        "one for each mean.",
     )
     spread: str | None = parameter(
         Choice(("variance", "sd", "logvariance")),
         "Kind of spread",
-        "What that output is: variance, sd (a standard deviation) or logvariance.",
+        "Say what the spread output holds: variance, sd (a standard deviation) or logvariance (the "
+        "logarithm of the variance).",
     )
     stacks: str | None = parameter(
         Choice(("raw", "scaled")),
         "Your stacks, for the biomass UNet",
-        "raw if they hold Sentinel-2 from 0 to 10000 and Sentinel-1 in dB; scaled if they already "
-        "hold Sentinel-2 / 10000 and (dB + 30) / 30.",
+        "Choose raw if your stacks hold Sentinel-2 values from 0 to 10000 and Sentinel-1 values in "
+        "dB. Choose scaled if they already hold Sentinel-2 / 10000 and (dB + 30) / 30.",
     )
     band_names: tuple[str, ...] | None = parameter(
-        Names(), "Band names", "The bands that the model takes, in order, with commas between."
+        Names(),
+        "Band names",
+        "Give the names of the bands that the model takes, in order and separated by commas.",
     )
-    units: tuple[str, ...] | None = parameter(Names(), "Units", "Of the means, such as Mg/ha.")
+    units: tuple[str, ...] | None = parameter(
+        Names(), "Units", "Give the units of the means, such as Mg/ha."
+    )
     resolution: float | None = parameter(
         Number(1e-4, 1e6),
         "Resolution in metres",
-        "The pixel size that the model was trained at. Other scenes are then resampled to it.",
+        "Give the pixel size that the model was trained at. Scenes with another pixel size are "
+        "then resampled to it.",
     )
     scales: tuple[float, ...] = parameter(
         Numbers(),
         "Scales",
-        "The model is fed value × scale + offset. One number for all bands, or one for each.",
+        "Each input value becomes value × scale + offset before the model reads it. Give one scale "
+        "for all bands, or one for each band.",
         default=(1,),
     )
     offsets: tuple[float, ...] = parameter(
-        Numbers(), "Offsets", "One for all bands, or one for each.", default=(0,)
+        Numbers(),
+        "Offsets",
+        "The offset is added to each input value after it is scaled. Give one offset for all "
+        "bands, or one for each band.",
+        default=(0,),
     )
     target_names: tuple[str, ...] | None = parameter(
-        Names(), "Target names", "A name for each band of the result, in order.", advanced=True
+        Names(), "Target names", "Give a name for each band of the result, in order.", advanced=True
     )
     output_scales: tuple[float, ...] = parameter(
         Numbers(),
         "Output scales",
-        "A mean becomes mean × scale + offset, and its spread is scaled to match.",
+        "Each predicted mean becomes mean × scale + offset, and its spread is scaled to match.",
         default=(1,),
         advanced=True,
     )
     output_offsets: tuple[float, ...] = parameter(
         Numbers(),
         "Output offsets",
-        "One for all means, or one for each.",
+        "The offset is added to each predicted mean after it is scaled. Give one offset for all "
+        "means, or one for each mean.",
         default=(0,),
         advanced=True,
     )
     layout: str = parameter(
         Choice(("auto", "channels_first", "channels_last")),
         "Layout",
-        "Where the input has its bands: channels_first or channels_last. auto reads it from the "
-        "input's shape.",
+        "Say where the bands are in the model's input: channels_first or channels_last. With auto, "
+        "this is worked out from the shape of the input.",
         default="auto",
         advanced=True,
     )
     smaller_output: str | None = parameter(
         Choice(("centred", "coarser")),
         "Smaller output",
-        "For a fixed tile whose output is half its size, or a quarter: centred if that is the "
-        "tile's middle, coarser if it is the whole tile in larger pixels.",
+        "Some models take a tile of a fixed size, and give an output of half or a quarter of that "
+        "size. Choose centred if the output is the middle of the tile. Choose coarser if it is the "
+        "whole tile in larger pixels.",
         advanced=True,
     )
     tile_size: int | None = parameter(
-        Number(1, MAX_TILE, whole=True), "Tile size", "The model's default tile.", advanced=True
+        Number(1, MAX_TILE, whole=True),
+        "Tile size",
+        "This becomes the model's default tile size, in pixels.",
+        advanced=True,
     )
     overlap: int | None = parameter(
-        Number(0, MAX_TILE, whole=True), "Overlap", "Its default overlap, in pixels.", advanced=True
+        Number(0, MAX_TILE, whole=True),
+        "Overlap",
+        "This becomes the model's default overlap between tiles, in pixels.",
+        advanced=True,
     )
-    model: str = parameter(FileDestination(), "Model", "The imported model.", required=True)
+    model: str = parameter(
+        FileDestination(), "Model", "The imported model is saved to this ONNX file.", required=True
+    )
 
     def check(self) -> None:
         if self.spread_output and not self.spread:

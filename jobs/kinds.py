@@ -1,7 +1,6 @@
 """The kinds of value that a parameter can have, and how each is read from raw input.
 
-`parse` takes what a dialog, a workflow, the command line, JSON or Python hands over. It returns
-the plain value, or raises ValueError with words that complete "<PARAMETER> …".
+A raw value is what a dialog, a workflow, the command line, JSON or Python hands over.
 """
 
 from __future__ import annotations
@@ -15,36 +14,44 @@ from typing import Any, NamedTuple
 
 
 def is_unset(raw: Any) -> bool:
-    """Whether a raw value says nothing. QGIS hands over an empty list as `['']`."""
+    """Return whether a raw value is missing or blank. QGIS hands over an empty list as `['']`."""
     if isinstance(raw, (list, tuple)):
         return all(item is None or (isinstance(item, str) and not item) for item in raw)
     return raw is None or (isinstance(raw, str) and not raw.strip())
 
 
 def _items(raw: Any) -> list[Any]:
-    single = isinstance(raw, (str, bytes, Mapping)) or not isinstance(raw, Iterable)
-    return [raw] if single else list(raw)
+    """Return the items of a raw list. A single value becomes a list of one item."""
+    is_single = isinstance(raw, (str, bytes, Mapping)) or not isinstance(raw, Iterable)
+    return [raw] if is_single else list(raw)
 
 
 def split_layer(source: str) -> tuple[str, str | None]:
-    """Split `file.gpkg|layername=plots` into the file and the layer, which may be left out."""
+    """Split `file.gpkg|layername=plots` into the path and the layer, or None for no layer."""
     path, _, layer = source.partition("|layername=")
     return path, layer or None
 
 
 def join_layer(path: str, layer: str) -> str:
-    """Name one layer of a file, as QGIS does."""
+    """Return `path|layername=layer`, which is how QGIS names one layer of a file."""
     return f"{path}|layername={layer}"
 
 
 def destination_layer(destination: str) -> str:
-    """Return the layer that a GeoPackage output gets. Unless it is named, it has the file's name."""
+    """Return the layer name of a GeoPackage output. By default it comes from the file's name."""
     path, layer = split_layer(destination)
     return layer or re.sub(r"^gpkg|\W", "_", os.path.splitext(os.path.basename(path))[0])
 
 
 class Kind:
+    """The type of a parameter's value."""
+
     def parse(self, raw: Any) -> Any:
+        """Return the plain value for a raw one.
+
+        A bad value raises ValueError. Its message is the rest of a sentence that begins with the
+        parameter's id, such as "must be true or false".
+        """
         raise NotImplementedError
 
 
@@ -67,6 +74,8 @@ class Flag(Kind):
 
 @dataclass(frozen=True)
 class Number(Kind):
+    """A finite number from `low` to `high`, both included. With `whole`, it is an integer."""
+
     low: float = -math.inf
     high: float = math.inf
     whole: bool = False
@@ -77,7 +86,8 @@ class Number(Kind):
         except (TypeError, ValueError, OverflowError):
             number = math.nan
         if not math.isfinite(number) or (self.whole and not number.is_integer()):
-            raise ValueError(f"must be a {'whole ' * self.whole}number, not {raw!r}")
+            expected = "a whole number" if self.whole else "a number"
+            raise ValueError(f"must be {expected}, not {raw!r}")
         if number < self.low:
             raise ValueError(f"must be at least {self.low:.10g}, not {number:.10g}")
         if number > self.high:
@@ -89,7 +99,7 @@ class Number(Kind):
 class Numbers(Kind):
     """A list of numbers, or text split at commas, semicolons or spaces."""
 
-    each: Number = Number()
+    item_kind: Number = Number()
 
     def parse(self, raw: Any) -> tuple[float, ...]:
         words: list[Any] = []
@@ -97,20 +107,23 @@ class Numbers(Kind):
             words += re.findall(r"[^\s,;\[\]]+", item) if isinstance(item, str) else [item]
         if not words:
             raise ValueError(f"must be a list of numbers, not {raw!r}")
-        return tuple(self.each.parse(word) for word in words)
+        return tuple(self.item_kind.parse(word) for word in words)
 
 
 @dataclass(frozen=True)
 class Choice(Kind):
+    """One of `options` or, with `many`, a list of them without repeats."""
+
     options: tuple[str, ...]
     many: bool = False
 
     def parse(self, raw: Any) -> Any:
-        if self.many:
-            return tuple(dict.fromkeys(map(self._one, Names().parse(list(map(str, _items(raw)))))))
-        return self._one(raw)
+        if not self.many:
+            return self._parse_one(raw)
+        names = Names().parse([str(item) for item in _items(raw)])
+        return tuple(dict.fromkeys(self._parse_one(name) for name in names))
 
-    def _one(self, raw: Any) -> str:
+    def _parse_one(self, raw: Any) -> str:
         name = str(raw).strip().lower()
         if name not in self.options:
             raise ValueError(f"must be one of {', '.join(self.options)}, not {raw!r}")
@@ -132,9 +145,10 @@ class Names(Kind):
 
 @dataclass(frozen=True)
 class Fields(Kind):
-    """The name of a field of the layer in the parameter `of` or, with `many`, a list of them."""
+    """The name of a field of a vector layer or, with `many`, a list of such names."""
 
     of: str
+    """The id of the parameter that holds the layer."""
     many: bool = False
 
     def parse(self, raw: Any) -> Any:
@@ -144,6 +158,8 @@ class Fields(Kind):
 
 
 class Box(NamedTuple):
+    """A rectangle in map coordinates. An empty `crs` means the CRS of the raster."""
+
     left: float
     right: float
     bottom: float
@@ -153,19 +169,23 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Extent(Kind):
-    """Written as QGIS does: `xmin,xmax,ymin,ymax [EPSG:4326]`. Without a CRS, the raster's."""
+    """A rectangle, written as in QGIS: `xmin,xmax,ymin,ymax [EPSG:4326]`. The CRS is optional."""
 
     def parse(self, raw: Any) -> Box:
         text = ",".join(map(str, _items(raw)))
-        *words, rest = re.split(
-            r"[\s,;]+", re.sub(r"(?<=\d)\[", " [", text).strip() + " ", maxsplit=4
-        )
-        numbers, crs = Numbers().parse(words), rest.strip()
+        # The added spaces make the CRS a piece of its own, which is empty if there is no CRS.
+        text = re.sub(r"(?<=\d)\[", " [", text).strip() + " "
+        *words, crs = re.split(r"[\s,;]+", text, maxsplit=4)
+        numbers = Numbers().parse(words)
         if len(numbers) != 4 or numbers[0] >= numbers[1] or numbers[2] >= numbers[3]:
-            raise ValueError(f"must be xmin,xmax,ymin,ymax and perhaps [EPSG:…], not {raw!r}")
-        return Box(
-            numbers[0], numbers[1], numbers[2], numbers[3], crs[1:-1] if crs[:1] == "[" else crs
-        )
+            raise ValueError(
+                f"must be xmin,xmax,ymin,ymax, with an optional [EPSG:…] after it, not {raw!r}"
+            )
+        left, right, bottom, top = numbers
+        crs = crs.strip()
+        if crs.startswith("["):
+            crs = crs[1:-1]
+        return Box(left, right, bottom, top, crs)
 
 
 @dataclass(frozen=True)
@@ -175,9 +195,9 @@ class FilePath(Kind):
     many: bool = False
 
     def parse(self, raw: Any) -> Any:
-        return tuple(map(self._one, _items(raw))) if self.many else self._one(raw)
+        return tuple(map(self._parse_one, _items(raw))) if self.many else self._parse_one(raw)
 
-    def _one(self, raw: Any) -> str:
+    def _parse_one(self, raw: Any) -> str:
         path = os.fspath(raw) if isinstance(raw, os.PathLike) else raw
         if not isinstance(path, str) or not path or "\0" in path:
             raise ValueError(f"must name a file, not {raw!r}")
@@ -194,7 +214,7 @@ class VectorInput(FilePath):
     """A vector layer that is read: a path, with `|layername=…` where a file has several."""
 
     geometries: tuple[str, ...] = ("polygon",)
-    """`point` and `polygon`; none for a table."""
+    """The geometry types that are accepted: `point`, `polygon` or both. It is empty for a table."""
 
 
 @dataclass(frozen=True)
@@ -206,14 +226,14 @@ class FileInput(FilePath):
 
 @dataclass(frozen=True)
 class Destination(FilePath):
-    """Something that is written. It must end in one of `suffixes`, if there are any."""
+    """A path that is written. It must end in one of `suffixes`, if there are any."""
 
     suffixes: tuple[str, ...] = ()
 
-    def _one(self, raw: Any) -> str:
-        path = super()._one(raw)
+    def _parse_one(self, raw: Any) -> str:
+        path = super()._parse_one(raw)
         if self.suffixes and not path.lower().endswith(self.suffixes):
-            raise ValueError(f"must end in {self.suffixes[0]}, and {path} does not")
+            raise ValueError(f"must end in {self.suffixes[0]}, but {path} does not")
         return path
 
 
@@ -224,17 +244,17 @@ class RasterDestination(Destination):
 
 @dataclass(frozen=True)
 class VectorDestination(Destination):
-    """A CSV file, or a GeoPackage, of which `|layername=…` names one layer."""
+    """A CSV file or a GeoPackage. In a GeoPackage, `|layername=…` names the layer to write."""
 
     suffixes: tuple[str, ...] = (".gpkg", ".csv")
 
-    def _one(self, raw: Any) -> str:
-        path, layer = split_layer(FilePath()._one(raw))
-        path = super()._one(path)
+    def _parse_one(self, raw: Any) -> str:
+        path, layer = split_layer(FilePath()._parse_one(raw))
+        path = super()._parse_one(path)
         if layer is None:
             return path
         if not path.lower().endswith(".gpkg"):
-            raise ValueError(f"can name a layer only in a GeoPackage, and {path} is none")
+            raise ValueError(f"can name a layer only in a GeoPackage, and {path} is not one")
         reserved = r"(?i)gpkg|sqlite_|rtree_|layer_styles$"
         if "|" in layer or not layer.isprintable() or re.match(reserved, layer):
             raise ValueError(f"names the layer {layer!r}, which a GeoPackage cannot have")

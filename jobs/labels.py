@@ -1,4 +1,4 @@
-"""The truth, as `train` and `evaluate` both take it."""
+"""The parameters for the labels, which `train`, `evaluate` and `zonal` share."""
 
 from __future__ import annotations
 
@@ -11,43 +11,51 @@ from .kinds import Fields, Number, RasterInput, VectorInput
 
 @dataclass(frozen=True)
 class Labelled(Job):
+    """A job that takes labels, either as rasters or as points or plots."""
+
     labels: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Label rasters",
-        "The truth as rasters, at any resolution and in any CRS, with one band per target. Nodata "
-        "means unlabelled. They are paired with scenes by location, else by their file names.",
+        "Give the true values as rasters, at any resolution and in any CRS, with one band for each "
+        "target. A nodata pixel has no label. Each raster is paired with a scene by its location "
+        "or, if that fails, by its file name.",
         default=(),
     )
     points: str | None = parameter(
         VectorInput(geometries=("point", "polygon")),
         "Label points or plots",
-        "Instead of label rasters: the truth as points or plot polygons, in any CRS.",
+        "Instead of label rasters, you can give the true values as points or as plot polygons, in "
+        "any CRS.",
     )
     field: tuple[str, ...] = parameter(
         Fields(of="POINTS", many=True),
         "Label field",
-        "The field of the points or plots that holds the truth; one per target.",
+        "Choose the field of the points or plots that holds the true values. For several targets, "
+        "choose one field for each.",
         default=(),
     )
     quality: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Quality rasters",
-        "How good the label rasters are, pixel by pixel. They are paired like the labels.",
+        "These rasters say how good the label rasters are, pixel by pixel. They are paired with "
+        "the scenes in the same way as the labels.",
         default=(),
         advanced=True,
     )
     min_quality: float = parameter(
         Number(),
         "Least quality",
-        "Labels whose quality is lower, or missing, are left out.",
+        "A label is left out if its quality is lower than this, or is missing.",
         default=0.5,
         advanced=True,
     )
 
     def check(self) -> None:
         if bool(self.labels) == bool(self.points):
-            raise Refusal("Give the truth either as LABELS (rasters) or as POINTS with a FIELD.")
+            raise Refusal(
+                "Give the true values either as LABELS (rasters) or as POINTS with a FIELD."
+            )
         if self.points and not self.field:
-            raise Refusal("POINTS needs FIELD; name the field that holds the truth.")
+            raise Refusal("POINTS needs FIELD; name the field that holds the true values.")
         if self.points and self.quality:
-            raise Refusal("QUALITY is for label rasters; filter the POINTS layer instead.")
+            raise Refusal("QUALITY works only with label rasters; filter the POINTS layer instead.")

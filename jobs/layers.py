@@ -11,6 +11,8 @@ from .roles import ROLES
 
 @dataclass(frozen=True)
 class WritesRasters(Job):
+    """A job that writes rasters."""
+
     cog: bool = parameter(
         Flag(),
         "Cloud-optimised GeoTIFF",
@@ -22,31 +24,39 @@ class WritesRasters(Job):
 
 @dataclass(frozen=True)
 class EnsembleLayers(WritesRasters):
+    """A job that writes an ensemble's mean, and any of the layers of its uncertainty."""
+
     mean: str = parameter(
-        RasterDestination(), "Mean", "The map: the average of the members' means.", required=True
+        RasterDestination(),
+        "Mean",
+        "This is the map itself. Each pixel is the average of the members' means.",
+        required=True,
     )
     variance: str | None = parameter(
         RasterDestination(),
         "Total variance",
-        "Aleatoric plus epistemic variance, in the square of the map's units.",
+        "The total variance is the aleatoric variance plus the epistemic variance. Its units are "
+        "the square of the map's units.",
         suggested=True,
     )
     sd: str | None = parameter(
         RasterDestination(),
         "Standard deviation",
-        "The square root of the total variance: the error bar, in the map's units.",
+        "This is the error bar, in the map's units. It is the square root of the total variance.",
     )
     aleatoric: str | None = parameter(
         RasterDestination(),
         "Aleatoric variance",
-        "The average of the members' variances: what the predictors cannot tell.",
+        "This is the average of the members' variances. It is the uncertainty that remains because "
+        "the predictors cannot explain everything.",
     )
     epistemic: str | None = parameter(
         RasterDestination(),
         "Epistemic variance",
-        "The variance of the members' means: what more labels could teach.",
+        "This is the variance of the members' means. It is the uncertainty that more labels could "
+        "reduce.",
     )
 
     def layers(self) -> dict[str, str]:
-        """The paths that were asked for, by role."""
+        """Return the path of each output layer that was asked for, by the name of its role."""
         return {role: getattr(self, role) for role in ROLES if getattr(self, role, None)}

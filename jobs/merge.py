@@ -1,4 +1,4 @@
-"""The `merge` job."""
+"""The parameters of `merge`, which combines the layers of an ensemble's members."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ class Merge(EnsembleLayers):
     id = "merge"
     title = "Merge members"
     help = (
-        "Merges the mean and variance layers of an ensemble's members into the ensemble's mean and "
-        "its total variance: the average of the members' variances plus the variance of their "
-        "means. A pixel is nodata wherever a member is."
+        "This algorithm merges the mean and variance layers of an ensemble's members into the "
+        "ensemble's mean and total variance. The total variance is the average of the members' "
+        "variances plus the variance of their means. A pixel is nodata if it is nodata for any "
+        "member."
     )
     example = (
         "Five models have each predicted biomass for one scene. Give their five mean layers and "
@@ -28,14 +29,14 @@ class Merge(EnsembleLayers):
     means: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Members' means",
-        "One mean layer per member, all on the same grid.",
+        "Give one mean layer for each member. All layers must be on the same grid.",
         required=True,
     )
     variances: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Members' variances",
-        "One variance layer per member (not standard deviations). Without them, only the mean and "
-        "the epistemic variance can be made.",
+        "Give one variance layer for each member, and not its standard deviation. Without these "
+        "layers, only the mean and the epistemic variance can be made.",
         default=(),
     )
 

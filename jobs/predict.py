@@ -1,4 +1,4 @@
-"""The `predict` job."""
+"""The parameters of `predict`, which runs an ensemble over one raster."""
 
 from __future__ import annotations
 
@@ -29,80 +29,92 @@ BANDS = Numbers(Number(1, MAX_BANDS, whole=True))
 
 
 def device_parameter() -> Any:
-    text = "Where to compute: auto, cpu or cuda. auto takes an NVIDIA GPU if one works."
-    return parameter(Choice(("auto", "cpu", "cuda")), "Device", text, default="auto", advanced=True)
+    """Declare the parameter DEVICE, which several jobs share."""
+    return parameter(
+        Choice(("auto", "cpu", "cuda")),
+        "Device",
+        "Choose where to compute: cpu, or cuda for an NVIDIA GPU. With auto, an NVIDIA GPU is "
+        "used if one works.",
+        default="auto",
+        advanced=True,
+    )
 
 
 @dataclass(frozen=True)
 class PredictionOptions(WritesRasters):
-    """How to predict, whatever the scene and the outputs."""
+    """The parameters that `predict` and `predictlayers` share."""
 
     models: tuple[str, ...] = parameter(
         FileInput(many=True),
         "Models",
-        "One or more ONNX models; all their members form one ensemble. Each is a TerraSigma model, "
-        "or any ONNX file with outputs named mean and variance, or with a single output.",
+        "Give one or more ONNX models. All their members together form one ensemble. Each file is "
+        "a TerraSigma model, or any ONNX model that has a single output or has outputs named mean "
+        "and variance.",
         required=True,
     )
     extent: Box | None = parameter(
         Extent(),
         "Extent",
-        "Predict only this rectangle, written as xmin,xmax,ymin,ymax [CRS]. The values are those "
-        "of a full run.",
+        "Predict only this rectangle, written as xmin,xmax,ymin,ymax [CRS]. Its pixels get the "
+        "same values as when the whole raster is predicted.",
     )
     mask: str | None = parameter(
         VectorInput(),
         "Mask polygons",
-        "Predict only the pixels whose centre is in these polygons. The outputs cover the polygons' "
-        "extent.",
+        "Predict only the pixels whose centre is in these polygons. The outputs cover the "
+        "polygons' extent.",
     )
     quantile_levels: tuple[float, ...] = parameter(
         LEVELS,
         "Quantile levels",
-        "The levels of the quantiles, as fractions. 0.05 and 0.95 bound the 90 % interval.",
+        "Give the levels of the quantiles as fractions. For example, 0.05 and 0.95 are the ends of "
+        "the 90 % interval.",
         default=(0.05, 0.5, 0.95),
         advanced=True,
     )
     thresholds: tuple[float, ...] = parameter(
         Numbers(),
         "Thresholds",
-        "The values, in the map's units, for which to map the probability of that value or more. "
-        "0 gives the probability of more than 0.",
+        "Give values in the map's units. For each one, the probability of that value or more is "
+        "mapped. A threshold of 0 gives the probability of more than 0.",
         default=(),
     )
     bands: tuple[int, ...] | None = parameter(
         BANDS,
         "Bands",
-        "The numbers of the bands to feed the model, from 1, in the model's order, such as 3,2,1. "
-        "Without it, bands are matched by name where both sides have names, else by order.",
+        "Give the numbers of the bands that the model reads, in the model's order, such as 3,2,1. "
+        "The first band is 1. If this is empty, the bands are matched by name if both the raster "
+        "and the model have band names, and otherwise by order.",
         advanced=True,
     )
     tile_size: int | None = parameter(
         Number(1, MAX_TILE, whole=True),
         "Tile size",
-        "The side of a tile, in pixels. Without it, it is chosen to suit the model.",
+        "This is the side of a tile, in pixels. If it is empty, a size that suits the model is "
+        "chosen.",
         advanced=True,
     )
     overlap: int | None = parameter(
         Number(0, MAX_TILE, whole=True),
         "Overlap",
-        "How many pixels neighbouring tiles share. Without it, the model's own setting, or 64.",
+        "Neighbouring tiles share this many pixels. If it is empty, the model's own setting is "
+        "used, or 64 if the model has none.",
         advanced=True,
     )
     blend: str = parameter(
         Choice(("feather", "average")),
         "Blend",
-        "How overlapping tiles are joined: feather fades one into the next and leaves no seams; "
-        "average is the plain average.",
+        "Choose how overlapping tiles are joined. With feather, one tile fades into the next and "
+        "leaves no seam. With average, their plain average is used.",
         default="feather",
         advanced=True,
     )
     precision: str = parameter(
         Choice(("auto", "float32", "float16", "bfloat16", "int8")),
         "Precision",
-        "The numbers that the network computes with: auto, float32, float16, bfloat16 or int8. auto "
-        "takes the fastest that stays within 5 % of the predicted standard deviation on samples "
-        "of this input.",
+        "Choose the type of number that the network computes with: float32, float16, bfloat16 or "
+        "int8. With auto, they are tried on samples of this input, and the fastest one whose error "
+        "stays within 5 % of the predicted standard deviation is used.",
         default="auto",
         advanced=True,
     )
@@ -110,14 +122,16 @@ class PredictionOptions(WritesRasters):
     scheduler: str | None = parameter(
         Text(),
         "Dask scheduler",
-        "The address of a Dask cluster to predict on, such as tcp://127.0.0.1:8786. Its workers "
-        "must reach the predictors and the models by the same paths.",
+        "To predict on a Dask cluster, give the address of its scheduler, such as "
+        "tcp://127.0.0.1:8786. Its workers must be able to open the predictors and the models by "
+        "the same paths as this computer.",
         advanced=True,
     )
     allow_out_of_range: bool = parameter(
         Flag(),
         "Allow values far outside the training range",
-        "Predict even where the values look as if they were in other units than the model's.",
+        "Predict even if the values of the predictors seem to be in other units than the model was "
+        "trained on.",
         default=False,
         advanced=True,
     )
@@ -130,19 +144,24 @@ class PredictionOptions(WritesRasters):
                 f"At most {MAX_LEVELS} quantile levels and thresholds can be mapped at once."
             )
         if "exceedance" in self.roles() and not self.thresholds:
-            raise Refusal("EXCEEDANCE needs THRESHOLDS; give the values whose probability to map.")
+            raise Refusal(
+                "EXCEEDANCE needs THRESHOLDS; give the values whose probability should be mapped."
+            )
 
     def roles(self) -> list[str]:
-        """The kinds of layer that were asked for."""
+        """Return the role names of the output layers that were asked for."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class _Scene(EnsembleLayers):
+    """The scene to predict. It is in a base class so that the dialog lists it before the models."""
+
     input: str = parameter(
         RasterInput(),
         "Predictors",
-        "The raster to predict from, with the bands and units that the model was trained on.",
+        "Give the raster to predict from. It must have the bands and the units that the model was "
+        "trained on.",
         required=True,
     )
 
@@ -152,8 +171,8 @@ class Predict(PredictionOptions, _Scene):
     id = "predict"
     title = "Predict"
     help = (
-        "Runs an ensemble over a raster of any size, tile by tile, and writes the map with its "
-        "uncertainty. Every valid pixel is predicted."
+        "This algorithm runs an ensemble over a raster of any size, tile by tile, and writes the "
+        "map with its uncertainty. Every valid pixel is predicted."
     )
     example = (
         "A model has learnt canopy height from Sentinel-2 and a lidar strip. Give it the whole "
@@ -167,16 +186,20 @@ class Predict(PredictionOptions, _Scene):
     quantiles: str | None = parameter(
         RasterDestination(),
         "Quantiles",
-        "A band per quantile level, from the mixture of the members' distributions.",
+        "This raster has one band for each quantile level. The quantiles come from the mixture of "
+        "the members' distributions.",
     )
     exceedance: str | None = parameter(
-        RasterDestination(), "Probability of exceedance", "A band per threshold, from 0 to 1."
+        RasterDestination(),
+        "Probability of exceedance",
+        "This raster has one band for each threshold. It holds the probability, from 0 to 1, of "
+        "that value or more.",
     )
     applicability: str | None = parameter(
         RasterDestination(),
         "Applicability",
-        "How unlike the training data each pixel's predictors are. Above 1, neither the map nor "
-        "its error bar has been tested on such ground.",
+        "This raster shows how different each pixel's predictors are from the training data. Where "
+        "it is above 1, neither the map nor its error bar has been tested on such ground.",
     )
     member_folder: str | None = parameter(
         FolderDestination(),

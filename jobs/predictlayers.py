@@ -1,4 +1,4 @@
-"""The `predictlayers` job."""
+"""The parameters of `predictlayers`, which runs one ensemble over many rasters."""
 
 from __future__ import annotations
 
@@ -9,15 +9,18 @@ from .kinds import Choice, FolderDestination, RasterInput
 from .predict import PredictionOptions
 from .roles import MEAN, ROLES, VARIANCE
 
-_ALWAYS = MEAN.name, VARIANCE.name
+_ALWAYS_WRITTEN = MEAN.name, VARIANCE.name
 
 
 @dataclass(frozen=True)
 class _Scenes(Job):
+    """The scenes to predict. They are in a base class so that the dialog lists them first."""
+
     inputs: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Predictors",
-        "One raster per scene, each with the bands and units that the model was trained on.",
+        "Give one raster for each scene. Each must have the bands and the units that the model was "
+        "trained on.",
         required=True,
     )
 
@@ -27,9 +30,9 @@ class PredictLayers(PredictionOptions, _Scenes):
     id = "predictlayers"
     title = "Predict a list of layers"
     help = (
-        "Predicts many scenes with one ensemble, which is loaded once. Each result is named after "
-        "its scene. A scene that cannot be predicted is named, and fails the run only after the "
-        "others have been written."
+        "This algorithm predicts many scenes with one ensemble, which is loaded only once. Each "
+        "result is named after its scene. If a scene cannot be predicted, the other scenes are "
+        "still written. The run then ends with an error that names that scene."
     )
     example = (
         "Give twelve monthly scenes and a model, and get a folder with a mean and a variance layer "
@@ -41,15 +44,15 @@ class PredictLayers(PredictionOptions, _Scenes):
     )
 
     layers: tuple[str, ...] = parameter(
-        Choice(tuple(name for name in ROLES if name not in _ALWAYS), many=True),
+        Choice(tuple(name for name in ROLES if name not in _ALWAYS_WRITTEN), many=True),
         "Further layers",
-        "What to write besides the mean and the total variance: sd, aleatoric, epistemic, "
-        "quantiles, exceedance or applicability.",
+        "Choose what to write besides the mean and the total variance: sd (the standard "
+        "deviation), aleatoric, epistemic, quantiles, exceedance or applicability.",
         default=(),
     )
     folder: str = parameter(
-        FolderDestination(), "Folder", "Where the layers are written.", required=True
+        FolderDestination(), "Folder", "The layers are written into this folder.", required=True
     )
 
     def roles(self) -> list[str]:
-        return [*_ALWAYS, *self.layers]
+        return [*_ALWAYS_WRITTEN, *self.layers]

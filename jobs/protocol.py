@@ -3,11 +3,12 @@
 The plugin sends `{"job": id, "values": {…}, "layer_names": {source: name}}`. The engine answers
 with events, each an object with one key:
 
-- `progress` (0 to 1), `info` and `warning`.
-- `partial`: a folder of unfinished files, to remove if the engine is killed.
-- `release`: files or layers that are about to be replaced. The engine waits until the plugin has
-  closed them and sent an empty line. It must then not be killed until it has sent `reopen`.
-- Last, one of `result`, `error` and `impossible` (the arguments of an `ImpossibleOutput`).
+- `progress` holds a number from 0 to 1. `info` and `warning` hold a line for the log.
+- `partial` names a folder of unfinished files, which the plugin removes if the engine is killed.
+- `release` lists files or layers that are about to be replaced. The engine waits until the plugin
+  has closed them and sent an empty line. It must then not be killed until it has sent `reopen`.
+- The last event of a job is `result`, `error` or `impossible`. An `impossible` event holds the
+  arguments of an `ImpossibleOutput`.
 """
 
 from __future__ import annotations
@@ -22,7 +23,10 @@ from .job import Job
 
 
 def encode_job(job: Job, layer_names: Mapping[str, str] | None = None) -> str:
-    """`layer_names` holds the name that each of the job's sources has in the QGIS project."""
+    """Return the line that asks the engine to run a job.
+
+    `layer_names` holds the name that each of the job's sources has in the QGIS project.
+    """
     request = {"job": job.id, "values": job.values(), "layer_names": dict(layer_names or {})}
     return json.dumps(request) + "\n"
 
@@ -30,12 +34,13 @@ def encode_job(job: Job, layer_names: Mapping[str, str] | None = None) -> str:
 def decode_job(line: str | bytes) -> Job:
     try:
         request = json.loads(line)
-        kind, values = JOBS[request["job"]], {**request["values"]}
+        job_class = JOBS[request["job"]]
+        values = {**request["values"]}
     except (ValueError, KeyError, TypeError, RecursionError):
         raise Refusal(
             f'A request must be {{"job": …, "values": {{…}}}} with one of {", ".join(JOBS)}.'
         ) from None
-    return kind.from_values(values)
+    return job_class.from_values(values)
 
 
 def decode_layer_names(line: str | bytes) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The roles that an output layer can have, such as the mean or the variance.
 
-A role's name is the output's parameter in lower case, and it stands in the layer's tags. The
-dialogs, the engine and the styles in QGIS all take what they need to know from this table.
+A role's name is the output's parameter in lower case, and it is stored in the layer's tags. The
+dialogs, the engine and the styles in QGIS all look up a role's properties in `ROLES`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ class Role:
     """Whether the layer can be made only from members that give a variance."""
     has_squared_units: bool = False
     band_tag: str | None = None
-    """For a layer with a band for each level or threshold: the tag that holds a band's own."""
+    """The tag that holds a band's quantile level or threshold, if the layer has a band for each."""
 
 
 MEAN = Role("mean", "values")

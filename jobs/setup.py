@@ -1,4 +1,4 @@
-"""The `setup` job."""
+"""The parameters of `setup`, which installs and checks the engine."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ class Setup(Job):
     id = "setup"
     title = "Set up the engine"
     help = (
-        "Downloads the Python packages that do TerraSigma's work, and checks them. They go into a "
-        "folder of their own in your QGIS profile, so QGIS itself is not changed. Outside QGIS, "
-        "where pip has installed them, it only checks."
+        "This algorithm downloads and checks the engine, which is the set of Python packages that "
+        "do TerraSigma's work. They go into a folder of their own in your QGIS profile, so QGIS "
+        "itself is not changed. Outside QGIS, pip has already installed them, so they are only "
+        "checked."
     )
     example = (
         "On a laptop, leave everything as it is and press Run. If you only predict with models "
@@ -29,12 +30,15 @@ class Setup(Job):
     )
 
     training: bool = parameter(
-        Flag(), "Training", "Also install PyTorch, which trains and imports models.", default=True
+        Flag(),
+        "Training",
+        "Also install PyTorch, which is needed to train and to import models.",
+        default=True,
     )
     cuda: bool = parameter(
         Flag(),
         "NVIDIA GPU (CUDA)",
-        "Install the builds for an NVIDIA GPU, which take several gigabytes.",
+        "Install the versions of the packages that use an NVIDIA GPU. They take several gigabytes.",
         default=False,
     )
     cluster: bool = parameter(
@@ -46,19 +50,21 @@ class Setup(Job):
     check_only: bool = parameter(
         Flag(),
         "Only check the engine",
-        "Install nothing; print the versions and devices of the engine in use.",
+        "Install nothing. Only print the versions and the devices of the engine that is in use.",
         default=False,
     )
     base_python: str | None = parameter(
         FileInput(filter="Python (python*)"),
         "Python to build on",
-        "A Python of version 3.11 or later. Without it, QGIS's own, or another that is found.",
+        "Give a Python of version 3.11 or later. If this is empty, QGIS's own Python is used if it "
+        "is suitable, or else another one that is found on this computer.",
         advanced=True,
     )
     torch_index: str | None = parameter(
         Text(),
         "Package index for PyTorch",
-        "The address of a mirror, or of another build's index. Without it, PyTorch's own.",
+        "Give the address of a mirror, or of the package index for another build of PyTorch. If "
+        "this is empty, the official PyTorch packages are used.",
         advanced=True,
     )
 

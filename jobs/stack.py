@@ -1,4 +1,4 @@
-"""The `stack` job."""
+"""The parameters of `stack`, which puts bands from several files into one raster."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ class Stack(WritesRasters):
     id = "stack"
     title = "Stack bands"
     help = (
-        "Puts bands from separate files, at any resolution and in any CRS, onto one grid with a "
-        "name each. A Sentinel-2 L2A product can be given as downloaded: it becomes reflectance "
-        "from 0 to 1, with clouds and shadows missing."
+        "This algorithm puts bands from separate files onto one grid, and gives each band a name. "
+        "The files may have any resolution and any CRS. You can give a Sentinel-2 L2A product just "
+        "as you downloaded it. Its values become reflectance from 0 to 1, and its clouds and "
+        "shadows become nodata."
     )
     example = (
         "Give a Sentinel-2 product's ZIP file and an elevation model, and get one raster of 13 "
@@ -27,69 +28,80 @@ class Stack(WritesRasters):
     inputs: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Rasters",
-        "Their bands are stacked in this order. A Sentinel-2 L2A product is its ZIP file, its SAFE "
-        "folder, its MTD_MSIL2A.xml, or band files inside it.",
+        "The bands of these rasters are stacked in the order of the list. For a Sentinel-2 L2A "
+        "product, give its ZIP file, its SAFE folder, its MTD_MSIL2A.xml, or band files inside it.",
         required=True,
     )
     reference: str | None = parameter(
         RasterInput(),
         "Reference grid",
-        "A raster whose extent, pixels and CRS the stack gets. Without it, those of the input with "
-        "the finest pixels.",
+        "The stack gets the extent, the pixels and the CRS of this raster. If this is empty, the "
+        "input with the smallest pixels is used.",
     )
     band_names: tuple[str, ...] | None = parameter(
         Names(),
         "Band names",
-        "One for each band of the stack, with commas between. Without it, the bands' own names, "
-        "else their files', without dates.",
+        "Give one name for each band of the stack, separated by commas. If this is empty, the "
+        "bands keep their own names. A band that has no name is named after its file, without any "
+        "date.",
     )
     scales: tuple[float, ...] = parameter(
         Numbers(),
         "Scales",
-        "A value becomes value × scale + offset, after any scaling that its file states. One "
-        "number for all inputs, or one for each.",
+        "Each value becomes value × scale + offset, after any scaling that its file states. Give "
+        "one scale for all inputs, or one for each input.",
         default=(1,),
         advanced=True,
     )
     offsets: tuple[float, ...] = parameter(
-        Numbers(), "Offsets", "One for all inputs, or one for each.", default=(0,), advanced=True
+        Numbers(),
+        "Offsets",
+        "The offset is added to each value after it is scaled. Give one offset for all inputs, or "
+        "one for each input.",
+        default=(0,),
+        advanced=True,
     )
     resampling: str = parameter(
         Choice(("auto", "nearest", "bilinear", "cubic", "average")),
         "Resampling",
-        "auto, nearest, bilinear, cubic or average. auto averages finer pixels, interpolates "
-        "coarser ones bilinearly, and takes the nearest for classes with a colour table.",
+        "Choose how the inputs are resampled to the grid: nearest, bilinear, cubic or average. "
+        "With auto, smaller pixels are averaged, larger pixels are interpolated bilinearly, and a "
+        "raster of classes with a colour table takes the nearest pixel.",
         default="auto",
         advanced=True,
     )
     cloud_mask: str | None = parameter(
         RasterInput(),
         "Cloud mask",
-        "All bands are missing where this raster shows cloud.",
+        "All bands become nodata where this raster shows cloud.",
         advanced=True,
     )
     cloud_values: tuple[float, ...] | None = parameter(
         Numbers(),
         "Cloud values",
-        "The cloud mask's values that mean cloud. Without it, all but 0.",
+        "Give the values of the cloud mask that mean cloud. If this is empty, every value except 0 "
+        "means cloud.",
         advanced=True,
     )
     scl_classes: tuple[int, ...] = parameter(
         Numbers(Number(0, 11, whole=True)),
         "Sentinel-2 classes to drop",
-        "The scene classes (SCL) that become missing: by default no data, defects, cloud shadow, "
-        "cloud and cirrus. Give 0 to keep the clouds.",
+        "Pixels in these classes of the scene classification (SCL) become nodata. The default "
+        "classes are no data, defects, cloud shadow, cloud and cirrus. Give only 0 to keep the "
+        "clouds.",
         default=(0, 1, 3, 8, 9, 10),
         advanced=True,
     )
     variables: tuple[str, ...] | None = parameter(
         Names(),
         "Variables",
-        "What to take from a file that holds several rasters: NetCDF variables, such as "
-        "observations, or a Sentinel-2 product's bands, such as B02, B03, B04.",
+        "If a file holds several rasters, name the ones to take. They can be NetCDF variables, "
+        "such as observations, or bands of a Sentinel-2 product, such as B02, B03, B04.",
         advanced=True,
     )
-    output: str = parameter(RasterDestination(), "Stack", "The stacked bands.", required=True)
+    output: str = parameter(
+        RasterDestination(), "Stack", "The stacked bands are saved to this raster.", required=True
+    )
 
     def check(self) -> None:
         for name, numbers in (("SCALES", self.scales), ("OFFSETS", self.offsets)):

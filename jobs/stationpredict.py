@@ -1,4 +1,4 @@
-"""The `stationpredict` job."""
+"""The parameters of `stationpredict`, which corrects a table of station forecasts."""
 
 from __future__ import annotations
 
@@ -18,45 +18,63 @@ class StationPredict(Job):
     id = "stationpredict"
     title = "Correct station forecasts"
     help = (
-        "Gives every row of a forecast table a corrected mean, a standard deviation, quantiles and "
-        "probabilities. Where the table has observations, the result is scored too."
+        "This algorithm gives every row of a forecast table a corrected mean, a standard "
+        "deviation, quantiles and probabilities. If the table has observations, the corrected "
+        "forecasts are also scored."
     )
     example = (
-        "Give today's ensemble forecasts, the model and the threshold 10, and get for each station "
-        "the rain to expect and the probability of 10 mm or more."
+        "Give today's ensemble forecasts, the model and the threshold 10. For each station, you "
+        "get the expected rain and the probability of 10 mm or more."
     )
 
     input: str = parameter(
         TABLE,
         "Table",
-        "Forecasts with the fields that the model was trained on. Observations are not needed.",
+        "Give a table of forecasts with the fields that the model was trained on. It does not need "
+        "observations.",
         required=True,
     )
-    model: str = parameter(FileInput(), "Model", "A model for station tables.", required=True)
+    model: str = parameter(
+        FileInput(),
+        "Model",
+        "Give a model that was made by Learn to correct station forecasts.",
+        required=True,
+    )
     quantile_levels: tuple[float, ...] = parameter(
         LEVELS,
         "Quantile levels",
-        "As fractions. Each gives a field: q05 for 0.05, and q97_5 for 0.975.",
+        "Give the levels as fractions. Each level adds a field, such as q05 for 0.05 and q97_5 for "
+        "0.975.",
         default=(0.05, 0.5, 0.95),
     )
     thresholds: tuple[float, ...] = parameter(
         Numbers(),
         "Thresholds",
-        "Each gives a field with the probability of that value or more: p_ge_10 for 10. "
-        "0 gives p_gt_0, the probability of more than 0.",
+        "Each threshold adds a field with the probability of that value or more, such as p_ge_10 "
+        "for 10. A threshold of 0 adds p_gt_0, which is the probability of more than 0.",
         default=(),
     )
     output: str = parameter(
         VectorDestination(),
         "Corrected forecasts",
-        "Every input row, in order, with mean, sd, the quantiles, the probabilities and date_time.",
+        "This table has every input row, in the same order. The added fields are mean, sd, the "
+        "quantiles, the probabilities and date_time.",
         required=True,
     )
     scores: str | None = parameter(
-        JSON, "Scores", "Of the corrected and the raw forecasts, if there are observations."
+        JSON,
+        "Scores",
+        "If the table has observations, the scores of the corrected and the raw forecasts are "
+        "saved to this JSON file.",
     )
-    report: str | None = parameter(HTML, "Report", "The same scores, with charts.")
+    report: str | None = parameter(
+        HTML,
+        "Report",
+        "If the table has observations, this web page shows the scores, with charts.",
+    )
 
     def check(self) -> None:
         if len(self.quantile_levels) > MAX_LEVELS or len(self.thresholds) > MAX_SCORED:
-            raise Refusal(f"At most {MAX_LEVELS} levels and {MAX_SCORED} thresholds can be given.")
+            raise Refusal(
+                f"At most {MAX_LEVELS} quantile levels and {MAX_SCORED} thresholds can be given."
+            )

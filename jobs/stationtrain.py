@@ -1,4 +1,4 @@
-"""The `stationtrain` job."""
+"""The parameters of `stationtrain`, which learns to correct ensemble forecasts at stations."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from .train import DISTRIBUTIONS
 
 METHODS = ("emos", "local_emos", "linear", "network")
 TABLE = VectorInput(geometries=())
-_FIELD, _FIELDS = Fields(of="INPUT"), Fields(of="INPUT", many=True)
+_FIELD = Fields(of="INPUT")
+_FIELDS = Fields(of="INPUT", many=True)
 
 
 @dataclass(frozen=True)
@@ -19,88 +20,121 @@ class StationTrain(Job):
     id = "stationtrain"
     title = "Learn to correct station forecasts"
     help = (
-        "Learns from past ensemble forecasts and observations how to remove the forecasts' bias "
-        "and give them the right spread (Rasp and Lerch 2018). Methods are compared on later "
-        "dates than they are trained on."
+        "This algorithm uses past ensemble forecasts and observations to learn how to remove the "
+        "forecasts' bias and give them the right spread (Rasp and Lerch 2018). The methods are "
+        "compared on later dates than they are trained on."
     )
     example = (
-        "Give a table with a row per station and day, with eight members' temperatures and the "
-        "observed one. The model can then correct tomorrow's forecast."
+        "Give a table with one row for each station and day, which holds the temperatures of eight "
+        "members and the observed temperature. The model can then correct tomorrow's forecast."
     )
 
     input: str = parameter(
         TABLE,
         "Table",
-        "A row per forecast: a table or a point layer, such as CSV, GeoPackage or XLSX.",
+        "Give a table or a point layer with one row for each forecast, such as a CSV, GeoPackage "
+        "or XLSX file.",
         required=True,
     )
     observation_field: str = parameter(
-        _FIELD, "Observation", "The field with what was observed.", required=True
+        _FIELD, "Observation", "Choose the field that holds the observed value.", required=True
     )
     date_field: str = parameter(
         _FIELD,
         "Date",
-        "The field with the date, or date and time, that the forecast is for: 2004-01-31, "
-        "31.01.2004 or 2004013100, for example.",
+        "Choose the field that holds the date, or the date and time, that the forecast is for. It "
+        "can be written as 2004-01-31, 31.01.2004 or 2004013100, for example.",
         required=True,
     )
     member_fields: tuple[str, ...] = parameter(
-        _FIELDS, "Members", "The fields with the ensemble's members.", default=()
+        _FIELDS,
+        "Members",
+        "Choose the fields that hold the forecasts of the ensemble's members.",
+        default=(),
     )
     mean_field: str | None = parameter(
-        _FIELD, "Or: ensemble mean", "Instead of the members: the field with their mean."
+        _FIELD,
+        "Or: ensemble mean",
+        "Instead of the members, you can choose the field that holds their mean.",
     )
     sd_field: str | None = parameter(
-        _FIELD, "Ensemble standard deviation", "With the mean: the members' standard deviation."
+        _FIELD,
+        "Ensemble standard deviation",
+        "If you give the ensemble mean, choose the field that holds the members' standard "
+        "deviation.",
     )
     variance_field: str | None = parameter(
-        _FIELD, "Ensemble variance", "With the mean: the members' variance.", advanced=True
+        _FIELD,
+        "Ensemble variance",
+        "If you give the ensemble mean, you can choose the field that holds the members' variance "
+        "instead of their standard deviation.",
+        advanced=True,
     )
     station_field: str | None = parameter(
-        _FIELD, "Station", "The field that names the station, so that each gets its own correction."
+        _FIELD,
+        "Station",
+        "Choose the field that names the station, so that each station gets its own correction.",
     )
     predictor_fields: tuple[str, ...] = parameter(
         _FIELDS,
         "Further predictors",
-        "Other fields that are known when forecasting, such as wind or cloud. Position and height "
-        "are taken from the points, or from fields named like latitude, longitude and elevation.",
+        "Choose other fields that are known at the time of the forecast, such as wind or cloud. "
+        "The position and the height are taken from the points, or from fields with names like "
+        "latitude, longitude and elevation.",
         default=(),
     )
     lead_field: str | None = parameter(
-        _FIELD, "Lead time", "The field with the lead time, if there are several.", advanced=True
+        _FIELD,
+        "Lead time",
+        "If the table has several lead times, choose the field that holds the lead time.",
+        advanced=True,
     )
     method: str = parameter(
         Choice(("auto", *METHODS)),
         "Method",
-        "emos (one fit for all stations), local_emos (one per station), linear or network (both "
-        "with station embeddings and the further predictors). auto takes the best, or a blend.",
+        "Choose how the forecasts are corrected. With emos (ensemble model output statistics), "
+        "there is one fit for all stations. With local_emos, there is one fit for each station. "
+        "The methods linear and network use the further predictors, and learn values that describe "
+        "each station (embeddings). With auto, the best method or a blend of methods is used.",
         default="auto",
         advanced=True,
     )
     distribution: str = parameter(
         DISTRIBUTIONS,
         "Distribution",
-        "normal; quantile, which can be skewed and keeps rain or wind at zero or above; or auto, "
-        "which takes quantile for those and normal otherwise.",
+        "Choose the shape of the corrected forecast: normal or quantile. The quantile distribution "
+        "can be skewed, and keeps rain or wind at zero or above. With auto, quantile is used for "
+        "values like rain or wind, and normal for all others.",
         default="auto",
         advanced=True,
     )
     nodata: float = parameter(
-        Number(), "Missing value", "The number that means missing.", default=-9999, advanced=True
+        Number(),
+        "Missing value",
+        "This number stands for a missing value in the table.",
+        default=-9999,
+        advanced=True,
     )
     units: str | None = parameter(
-        Text(), "Units", "Of the observations, such as °C.", advanced=True
+        Text(), "Units", "Give the units of the observations, such as °C.", advanced=True
     )
     model: str = parameter(
-        FileDestination(), "Model", "The correction, as an ONNX file.", required=True
+        FileDestination(), "Model", "The correction is saved to this ONNX file.", required=True
     )
     report: str | None = parameter(
-        HTML, "Report", "A page that compares the methods with the raw ensemble.", suggested=True
+        HTML,
+        "Report",
+        "The report is a web page that compares the methods with the raw ensemble.",
+        suggested=True,
     )
 
     def check(self) -> None:
-        spreads = bool(self.sd_field) + bool(self.variance_field)
-        if (bool(self.mean_field), spreads) != ((False, 0) if self.member_fields else (True, 1)):
+        spread_fields = [field for field in (self.sd_field, self.variance_field) if field]
+        if self.member_fields:
+            is_valid = not self.mean_field and not spread_fields
+        else:
+            is_valid = bool(self.mean_field) and len(spread_fields) == 1
+        if not is_valid:
             raise Refusal(
                 "Give the forecast either as MEMBER_FIELDS, or as MEAN_FIELD with one of SD_FIELD "
                 "and VARIANCE_FIELD."

@@ -1,12 +1,15 @@
-"""Names in files that both the plugin and the engine must know."""
+"""The names of tags and fields that both the plugin and the engine must know."""
 
 from __future__ import annotations
 
 NODATA_TAG = "TERRASIGMA_NODATA"
-"""A band's tag for the nodata that a user set in QGIS: JSON pairs of a lowest and a highest value."""
+"""The band tag for nodata ranges that the user set in QGIS, as a JSON list of [low, high] pairs."""
 
 ROW_FIELD = "terrasigma_row"
-"""The row id in a layer that the plugin has exported. It is none of the user's fields."""
+"""The row id field of a layer that the plugin has exported. It is not one of the user's fields."""
 
-UNITS_TAG, TOTAL_UNITS_TAG = "TERRASIGMA_UNITS", "TERRASIGMA_TOTAL_UNITS"
-"""In the metadata of a GeoPackage's layer: the units of its fields `mean` and `total`."""
+UNITS_TAG = "TERRASIGMA_UNITS"
+"""The metadata key of a GeoPackage layer that holds the units of the field `mean`."""
+
+TOTAL_UNITS_TAG = "TERRASIGMA_TOTAL_UNITS"
+"""The metadata key of a GeoPackage layer that holds the units of the field `total`."""

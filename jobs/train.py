@@ -1,4 +1,4 @@
-"""The `train` job."""
+"""The parameters of `train`, which trains an ensemble of UNets."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ class Train(Labelled):
     id = "train"
     title = "Train an ensemble"
     help = (
-        "Trains an ensemble of UNets to predict the labels from the predictors, and saves it as "
-        "one ONNX file. Each member holds out other blocks of ground, which decide when it stops "
-        "and how wide its error bars are."
+        "This algorithm trains an ensemble of UNets to predict the labels from the predictors, and "
+        "saves it as one ONNX file. Each member holds out different blocks of ground. Its errors "
+        "on those blocks decide when it stops training and how wide its error bars are."
     )
     example = (
         "Give a Sentinel-2 scene as the predictors and a lidar canopy height raster that covers "
@@ -41,81 +41,85 @@ class Train(Labelled):
     inputs: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Predictors",
-        "One raster per scene, each with all the bands to learn from.",
+        "Give one raster for each scene. Each must have all the bands to learn from.",
         required=True,
     )
     units: tuple[str, ...] | None = parameter(
         Names(),
         "Units",
-        "The labels' units, such as Mg/ha; for several targets, one each with commas between. "
-        "Without it, the units stored in the label raster.",
+        "Give the units of the labels, such as Mg/ha. For several targets, give the units of each, "
+        "separated by commas. If this is empty, the units stored in the label raster are used.",
     )
     members: int = parameter(
         Number(1, MAX_MEMBERS, whole=True),
         "Members",
-        "How many networks to train. More give a better map and a steadier epistemic variance.",
+        "This is the number of networks to train. More members give a better map and a more stable "
+        "epistemic variance.",
         default=5,
     )
     minutes: float | None = parameter(
         Number(0.01, 100_000),
         "Time limit in minutes",
-        "The longest that the whole of training may take. Without it, training stops when "
-        "validation stops improving.",
+        "This is the longest time that the whole training may take. If it is empty, training stops "
+        "when the error on held-out labels stops falling.",
     )
     resolution: float | None = parameter(
         Number(1e-4, 1e6),
         "Resolution in metres",
-        "The pixel size to train and predict at, such as 0.5 for a 3 cm orthophoto. Without it, "
-        "that of the first scene.",
+        "Give the pixel size to train and predict at, such as 0.5 for a 3 cm orthophoto. If this "
+        "is empty, the pixel size of the first scene is used.",
         advanced=True,
     )
     architecture: str = parameter(
         Choice(("lean", "biomass", "residual")),
         "Architecture",
-        "The network: lean, which suits a laptop; biomass, the UNet of Reangsang et al.; or "
-        "residual, the UNet of the SatRain benchmark. The last two want a GPU.",
+        "Choose the network. The lean network suits a laptop. The biomass network is the UNet of "
+        "Reangsang et al., and residual is the UNet of the SatRain benchmark. These two are best "
+        "trained on a GPU.",
         default="lean",
         advanced=True,
     )
     distribution: str = parameter(
         DISTRIBUTIONS,
         "Distribution",
-        "The shape of a pixel's uncertainty: normal; quantile, which can be skewed, bounded, and "
-        "have a mass at zero; or auto, which picks from the labels and validation.",
+        "Choose the shape of each pixel's uncertainty: normal or quantile. The quantile "
+        "distribution can be skewed, can have bounds, and can give a probability to a value of "
+        "exactly zero. With auto, the choice is made from the labels and the validation.",
         default="auto",
         advanced=True,
     )
     loss: str = parameter(
         Choice(("crps", "likelihood", "mse")),
         "Loss",
-        "What training minimises: crps, likelihood, or mse. mse is for comparison with published "
-        "work, and gives each member one variance for all pixels.",
+        "Choose what training minimises: crps (the continuous ranked probability score), "
+        "likelihood (the negative log-likelihood) or mse (the mean squared error). Use mse to "
+        "compare with published work. It gives each member a single variance for all pixels.",
         default="crps",
         advanced=True,
     )
     bands: tuple[int, ...] | None = parameter(
         BANDS,
         "Bands",
-        "The numbers of the bands to learn from, from 1, in every scene. Without it, all but an "
-        "alpha band.",
+        "Give the numbers of the bands to learn from, which are the same in every scene. The first "
+        "band is 1. If this is empty, all bands are used except an alpha band.",
         advanced=True,
     )
     seed: int = parameter(
         Number(0, 2**31 - 1, whole=True),
         "Seed",
-        "Starts the random numbers. On one CPU, without a time limit, the same seed gives the "
-        "same model.",
+        "The seed is the starting point of the random numbers. On the same CPU, and without a time "
+        "limit, the same seed gives the same model.",
         default=0,
         advanced=True,
     )
     device: str = device_parameter()
     model: str = parameter(
-        FileDestination(), "Model", "The whole ensemble, as one ONNX file.", required=True
+        FileDestination(), "Model", "The whole ensemble is saved to this ONNX file.", required=True
     )
     report: str | None = parameter(
         HTML,
         "Report",
-        "A page that shows how good the model is on held-out ground.",
+        "The report is a web page that shows how good the model is on held-out ground.",
         suggested=True,
     )
     member_folder: str | None = parameter(

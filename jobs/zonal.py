@@ -1,4 +1,4 @@
-"""The `zonal` job."""
+"""The parameters of `zonal`, which sums a map and its uncertainty over polygons."""
 
 from __future__ import annotations
 
@@ -16,45 +16,58 @@ class Zonal(Labelled):
     id = "zonal"
     title = "Sum over polygons"
     help = (
-        "Gives each polygon the mean and the total of a map, with standard deviations that allow "
-        "for neighbouring pixels sharing their errors. TerraSigma's own variance layers say how "
-        "far that sharing reaches. For any other, give reference labels or a range."
+        "This algorithm gives each polygon the mean and the total of a map, each with a standard "
+        "deviation. It takes into account that the errors of nearby pixels are correlated. "
+        "TerraSigma's own variance layers say how far that correlation reaches. For any other "
+        "variance layer, give reference labels or the range of the errors."
     )
     example = (
-        "Give a biomass map in Mg/ha, its variance and a layer of districts, and get for each "
-        "district a total such as 1.2 ± 0.1 million Mg."
+        "Give a biomass map in Mg/ha, its variance and a layer of districts. For each district, "
+        "you get a total such as 1.2 ± 0.1 million Mg."
     )
     advanced = ("LABELS", "POINTS", "FIELD")
 
-    mean: str = parameter(RasterInput(), "Mean", "The map.", required=True)
-    variance: str = parameter(RasterInput(), "Total variance", "Its total variance.", required=True)
-    zones: str = parameter(VectorInput(), "Zones", "The polygons, in any CRS.", required=True)
+    mean: str = parameter(RasterInput(), "Mean", "Give the map to sum.", required=True)
+    variance: str = parameter(
+        RasterInput(), "Total variance", "Give the total variance of the map.", required=True
+    )
+    zones: str = parameter(
+        VectorInput(), "Zones", "Give the polygons to sum over, in any CRS.", required=True
+    )
     per: str | None = parameter(
         Choice(("hectare", "m2", "pixel")),
         "The map's values are per",
-        "hectare, m2 or pixel. A total needs this, unless the map's units say it, as Mg/ha does.",
+        "Say which area each value of the map is for: hectare, m2 or pixel. A total needs this, "
+        "unless the map's units already say it, as Mg/ha does.",
     )
     min_covered: float = parameter(
         Number(0, 1),
         "Least share with values",
-        "A zone with a smaller share gets no total. The rest of a zone counts at the zone's mean.",
+        "A zone gets no total if less than this share of it has values. In a total, any part of "
+        "the zone without values is counted as if it had the zone's mean.",
         default=0.99,
         advanced=True,
     )
     range: float | None = parameter(
         Number(1e-4, 1e8),
         "Range of the errors in metres",
-        "The distance at which the errors' correlation has fallen to 37 %; in pixels if the map "
-        "has no CRS. It replaces what the variance layer says.",
+        "This is the distance at which the correlation of the errors has fallen to 37 %. If the "
+        "map has no CRS, give it in pixels. It replaces the correlation that is stored in the "
+        "variance layer.",
         advanced=True,
     )
     band: int = parameter(
-        Number(1, MAX_BANDS, whole=True), "Band", "Which target to sum.", default=1, advanced=True
+        Number(1, MAX_BANDS, whole=True),
+        "Band",
+        "If the map has several targets, give the number of the band to sum.",
+        default=1,
+        advanced=True,
     )
     output: str = parameter(
         VectorDestination(),
         "Zones with totals",
-        "The zones with mean, mean_sd, total, total_sd, area (m²), covered and note.",
+        "This layer has the zones, with the added fields mean, mean_sd, total, total_sd, area (in "
+        "m²), covered and note.",
         required=True,
     )
 
@@ -62,4 +75,4 @@ class Zonal(Labelled):
         if self.labels or self.points:
             super().check()
             if self.range:
-                raise Refusal("Give either RANGE or labels to fit it from, not both.")
+                raise Refusal("Give either RANGE or labels to estimate it from, but not both.")

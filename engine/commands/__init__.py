@@ -1,1 +1,4 @@
-"""One module for each job, with a `run`. Nothing below this package sees a job class."""
+"""One module for each job, with a function `run(job, feedback)` that returns the results.
+
+The commands pass plain settings to the packages below them, which never see a job class.
+"""

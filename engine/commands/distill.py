@@ -1,4 +1,4 @@
-"""The `distill` job."""
+"""The `distill` job: train one small network, the student, to imitate an ensemble."""
 
 from __future__ import annotations
 
@@ -23,33 +23,37 @@ _TEACHER_PIXELS = 8_000_000
 _FOLDS = 10
 """The student holds out one of this many folds."""
 
-_PREDICTING_DONE, _TRAINING_DONE = 0.2, 0.98
-"""Where the progress bar stands after these steps."""
+_PREDICTING_DONE = 0.2
+"""The position of the progress bar when the ensemble has predicted the scenes."""
+
+_TRAINING_DONE = 0.98
+"""The position of the progress bar when the student has been trained."""
 
 
 def run(job: Distill, feedback: Feedback) -> Results:
     budget = TimeBudget.starting_now(job.minutes)
     scenes = [Located.of(path) for path in job.inputs]
     teacher = Teacher(PredictionSettings(job.models, job.bands, device=job.device), scenes)
-    reads = [*teacher.files, *(file for scene in scenes for file in scene.files)]
-    with Outputs(reads, feedback) as outputs:
+    input_files = [*teacher.files, *(file for scene in scenes for file in scene.files)]
+    with Outputs(input_files, feedback) as outputs:
         path = outputs.stage(job.model)
 
-        # PyTorch takes seconds to import, so the quick refusals come first.
+        # PyTorch takes seconds to import, so it is imported after the quick checks of the input.
         from ..training.devices import choose_device
         from ..training.learner import TrainingRun
         from ..training.student import train_student
 
         device = choose_device(job.device, feedback)
-        names, pixel_size = [band.name for band in teacher.card.bands], teacher.ensemble.pixel_size
+        band_names = [band.name for band in teacher.card.bands]
+        pixel_size = teacher.ensemble.pixel_size
         reading = SceneReading(
-            names, job.bands, teacher.name, pixel_size, enough_labels=_TEACHER_PIXELS
+            band_names, job.bands, teacher.name, pixel_size, enough_labels=_TEACHER_PIXELS
         )
         with closing(Chips(reading, scenes, teacher, outputs.scratch(job.model))) as chips:
             chips.read(budget.reading_deadline, Stage(feedback, 0, _PREDICTING_DONE))
             feedback.info(
                 f"The ensemble has predicted {chips.label_count:,} pixels. "
-                f"One small network now learns them on {device}."
+                f"One small network now learns from these predictions on {device}."
             )
             training = TrainingRun(chips, assign(chips, _FOLDS, 0, teacher.name), device, seed=0)
             progress = Stage(feedback, _PREDICTING_DONE, _TRAINING_DONE)

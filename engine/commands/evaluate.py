@@ -1,4 +1,4 @@
-"""The `evaluate` job."""
+"""The `evaluate` job: score maps against labels, one window at a time."""
 
 from __future__ import annotations
 
@@ -33,103 +33,134 @@ from ..support.threads import Pipeline
 from .settings import settings_of
 
 _WINDOW_VALUES = 8 << 20
+"""A window is made narrow enough to hold about this many values, counting all bands."""
+
+_MOST_CHUNKS_ACROSS = 16
+"""A window is one chunk high, and at most this many chunks wide."""
+
+_SCORING_DONE = 0.9
+"""The position of the progress bar when all scenes have been scored."""
 
 
-def _start(job: Evaluate, scenes: list[SceneFiles], maps: SceneMaps) -> list[Evaluation]:
+def _new_evaluations(job: Evaluate, scenes: list[SceneFiles], maps: SceneMaps) -> list[Evaluation]:
+    """Return an empty evaluation for each target, with the levels and thresholds of `maps`."""
     products = zip(*([scene.mean, *scene.baselines] for scene in scenes), strict=True)
     names = [product_name(rasters) for rasters in products]
-    pixel = math.sqrt(abs(scenes[0].mean.grid.transform.determinant))
-    pixels = sum(scene.mean.grid.width * scene.mean.grid.height for scene in scenes)
-    return [
-        Evaluation(target, names, list(levels), job.thresholds or list(thresholds), pixel, pixels)
-        for target, (levels, thresholds) in enumerate(
-            zip(maps.levels, maps.thresholds, strict=True)
+    pixel_side = math.sqrt(abs(scenes[0].mean.grid.transform.determinant))
+    pixel_count = sum(scene.mean.grid.width * scene.mean.grid.height for scene in scenes)
+    evaluations = []
+    for target, (levels, thresholds) in enumerate(zip(maps.levels, maps.thresholds, strict=True)):
+        scored_thresholds = job.thresholds or list(thresholds)
+        evaluations.append(
+            Evaluation(target, names, list(levels), scored_thresholds, pixel_side, pixel_count)
         )
-    ]
+    return evaluations
 
 
 def _score_scene(
-    number: int, maps: SceneMaps, truth: Truth, evaluations: list[Evaluation], feedback: Feedback
+    scene_index: int,
+    maps: SceneMaps,
+    truth: Truth,
+    evaluations: list[Evaluation],
+    feedback: Feedback,
 ) -> None:
+    """Add the labelled pixels of one scene to the evaluation of each target."""
     grid = maps.mean.grid
-    for own, target in zip(maps.mean.units, truth.targets, strict=True):
-        if own and target.units and own != target.units:
+    for map_units, target in zip(maps.mean.units, truth.targets, strict=True):
+        if map_units and target.units and map_units != target.units:
             raise Refusal(
-                f"{maps.mean.name} is in {own} and the labels in {target.units}; convert one."
+                f"{maps.mean.name} is in {map_units} and the labels in {target.units}; "
+                "convert one of them to the units of the other."
             )
-    width = CHUNK * max(1, min(16, _WINDOW_VALUES // (maps.bands * CHUNK * CHUNK)))
-    with truth.on(number, grid) as labels, Pipeline() as pipeline:
+    chunks = _WINDOW_VALUES // (maps.bands * CHUNK * CHUNK)
+    width = CHUNK * max(1, min(_MOST_CHUNKS_ACROSS, chunks))
+    with truth.on(scene_index, grid) as labels, Pipeline() as pipeline:
 
         def read(window: Window) -> tuple[Window, Any, Any]:
             samples = labels(window)
-            return window, samples, samples and maps.read(window)
+            return window, samples, maps.read(window) if samples else None
 
         for window, samples, layers in pipeline.map(read, split(grid.window, width, CHUNK)):
-            for index, evaluation in enumerate(evaluations if samples else ()):
-                evaluation.add(
-                    number, window, maps, maps.planes(layers[0], layers[1], index), samples
-                )
+            if samples:
+                means, other_layers = layers
+                for target_index, evaluation in enumerate(evaluations):
+                    planes = maps.planes(means, other_layers, target_index)
+                    evaluation.add(scene_index, window, maps, planes, samples)
             feedback.progress(window.row_off / grid.height)
+
+
+def _check_label_counts(
+    job: Evaluate, truth: Truth, evaluations: list[Evaluation], feedback: Feedback
+) -> None:
+    """Refuse the job if a target has no scored pixel, and log how many labels were left out."""
+    if not all(evaluation.sample.count for evaluation in evaluations):
+        maps_have = "all the maps have" if job.baselines else "the map has"
+        raise Refusal(
+            f"{truth.name} labels no pixel where {maps_have} a value; "
+            "check that the layers overlap, and that each has the right CRS."
+        )
+    if unmapped := sum(evaluation.unmapped for evaluation in evaluations):
+        feedback.info(f"{unmapped:,} labels are left out, because a map has no value there.")
 
 
 def run(job: Evaluate, feedback: Feedback) -> Results:
     layers = settings_of(job, ScoredLayers)
     scenes = gather(layers)
-    truth = open_truth(settings_of(job, LabelSettings), [scene.mean for scene in scenes], feedback)
-    reads, kinds = list(truth.files), set()
+    means = [scene.mean for scene in scenes]
+    truth = open_truth(settings_of(job, LabelSettings), means, feedback)
+
+    # Every scene is opened and checked before any is scored.
+    input_files = list(truth.files)
+    band_layouts = set()
     for scene in scenes:
         with ExitStack() as stack:
             maps = SceneMaps(scene, layers, len(truth.targets), stack)
-            reads += maps.files
-            kinds.add(str([list(own) for own in maps.levels + maps.thresholds]))
+            input_files += maps.files
+            band_layouts.add(str([list(bands) for bands in maps.levels + maps.thresholds]))
             units = maps.mean.units
-        if len(kinds) > 1:
+        if len(band_layouts) > 1:
             raise Refusal(
-                f"The layers of {scene.mean.name} have other levels or thresholds than the rest."
+                f"The layers of {scene.mean.name} have different quantile levels or thresholds "
+                "from the other scenes; give layers that were all made with the same ones."
             )
-    evaluations, results = _start(job, scenes, maps), {}
-    with Outputs(reads, feedback) as outputs:
+    evaluations = _new_evaluations(job, scenes, maps)
+
+    with Outputs(input_files, feedback) as outputs:
         paths = {
             key: path for key, path in (("SCORES", job.scores), ("REPORT", job.report)) if path
         }
         staged = {key: outputs.stage(path) for key, path in paths.items()}
-        for number, scene in enumerate(scenes):
+        for index, scene in enumerate(scenes):
+            start = _SCORING_DONE * index / len(scenes)
+            end = _SCORING_DONE * (index + 1) / len(scenes)
             with ExitStack() as stack:
-                part = Stage(feedback, 0.9 * number / len(scenes), 0.9 * (number + 1) / len(scenes))
-                _score_scene(
-                    number,
-                    SceneMaps(scene, layers, len(evaluations), stack),
-                    truth,
-                    evaluations,
-                    part,
-                )
+                progress = Stage(feedback, start, end)
+                maps = SceneMaps(scene, layers, len(evaluations), stack)
+                _score_scene(index, maps, truth, evaluations, progress)
         truth.summarise(feedback)
-        if not all(evaluation.sample.count for evaluation in evaluations):
-            which = "all the maps have" if job.baselines else "the map has"
-            raise Refusal(
-                f"{truth.name} labels no pixel where {which} "
-                "a value; check that they overlap, and their CRS."
-            )
-        if unmapped := sum(evaluation.unmapped for evaluation in evaluations):
-            feedback.info(f"{unmapped:,} labels are left out, because a map has no value there.")
+        _check_label_counts(job, truth, evaluations, feedback)
+
         crs = scenes[0].mean.grid.crs
-        unit = crs.units_factor[0] if crs else "pixel"
+        length_unit = crs.units_factor[0] if crs else "pixel"
         scores = [
-            e.scores(target.name, unit)
-            for e, target in zip(evaluations, truth.targets, strict=True)
+            evaluation.scores(target.name, length_unit)
+            for evaluation, target in zip(evaluations, truth.targets, strict=True)
         ]
         names = titles(truth.targets)
-        results["TEXT"] = as_text(
-            [t for pair in zip(names, scores, strict=True) for t in score_tables(*pair)]
+        text = as_text(
+            [
+                table
+                for name, target_scores in zip(names, scores, strict=True)
+                for table in score_tables(name, target_scores)
+            ]
         )
-        feedback.info(results["TEXT"])
+        feedback.info(text)
         if job.scores:
-            by_map = [own for row in zip(*scores, strict=True) for own in row]
+            # `scores` is indexed by target and then by map. The file is ordered by map first.
+            by_map = [entry for map_scores in zip(*scores, strict=True) for entry in map_scores]
             staged["SCORES"].write_text(json.dumps(by_map, indent=1, allow_nan=False))
         if job.report:
             from ..reports.evaluation import write_report
 
-            write_report(
-                staged["REPORT"], names, units, evaluations, scores, [s.mean for s in scenes]
-            )
-    return results | paths
+            write_report(staged["REPORT"], names, units, evaluations, scores, means)
+    return {"TEXT": text, **paths}

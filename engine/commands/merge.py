@@ -1,4 +1,4 @@
-"""The `merge` job: members' layers in, the ensemble's layers out, by windows."""
+"""The `merge` job: combine the members' layers into the ensemble's, one window at a time."""
 
 from __future__ import annotations
 
@@ -27,34 +27,43 @@ from ..support.feedback import Feedback
 from ..support.threads import Pipeline
 
 _WINDOW_VALUES = 6 << 20
+"""A window is made narrow enough to hold about this many values, counting all bands."""
 
 
 def _check_members(means: Sequence[Raster], variances: Sequence[Raster]) -> None:
+    """Refuse layers that do not match in their grids, roles, numbers of bands or units."""
     check_alike(
         {"MEANS": (means, [MEAN.name]), "VARIANCES": (variances, [VARIANCE.name, ALEATORIC.name])}
     )
     first = means[0]
-    # Our own mean layers may have further bands, such as probabilities, that have no variance.
-    fewer = variances and Tags.of(variances[0]).role and variances[0].count < first.count
-    for peer, rasters in ((first, means), (variances[0] if fewer else first, variances)):
+    # TerraSigma's mean layers may have further bands, such as probabilities, that have no
+    # variance. So TerraSigma's variance layers may have fewer bands than the means.
+    variance_reference = first
+    if variances and Tags.of(variances[0]).role and variances[0].count < first.count:
+        variance_reference = variances[0]
+    for reference, rasters in ((first, means), (variance_reference, variances)):
         for raster in rasters:
-            if raster.count != peer.count:
+            if raster.count != reference.count:
                 raise Refusal(
-                    f"{raster.name} has {raster.count} bands and {peer.name} has {peer.count}; "
-                    "give layers with the same targets."
+                    f"{raster.name} has {raster.count} bands and {reference.name} has "
+                    f"{reference.count}; give layers with the same targets."
                 )
     for raster in means:
-        for own, other in zip(raster.units, first.units, strict=True):
-            if own and other and own != other:
+        for units, first_units in zip(raster.units, first.units, strict=True):
+            if units and first_units and units != first_units:
                 raise Refusal(
-                    f"{raster.name} is in {own} and {first.name} in {other}; "
+                    f"{raster.name} is in {units} and {first.name} in {first_units}; "
                     "give layers in the same units."
                 )
 
 
 def _read(rasters: Sequence[Raster], window: Window) -> Floats:
-    """An array of (member, target, row, column), as float64 if float32 would lose digits."""
-    dtype = np.result_type(np.float32, *(kind for r in rasters for kind in r.dataset.dtypes))
+    """Read a window of each raster into one array of (member, target, row, column).
+
+    The array is float32, or float64 if float32 would lose digits.
+    """
+    band_dtypes = [dtype for raster in rasters for dtype in raster.dataset.dtypes]
+    dtype = np.result_type(np.float32, *band_dtypes)
     values = np.empty((len(rasters), rasters[0].count, window.height, window.width), dtype)
     for member, raster in zip(values, rasters, strict=True):
         member[:] = raster.read(window, dtype)
@@ -62,14 +71,16 @@ def _read(rasters: Sequence[Raster], window: Window) -> Floats:
 
 
 def _read_variances(rasters: Sequence[Raster], window: Window) -> Floats | None:
+    """Read a window of the members' variances, if there are any, and refuse negative values."""
     if not rasters:
         return None
     values = _read(rasters, window)
     for member, raster in zip(values, rasters, strict=True):
         if (member < 0).any():
             raise Refusal(
-                f"{raster.name} has negative values ({np.nanmin(member):g}), so it is no variance; "
-                "check that MEANS and VARIANCES are not swapped, and that its nodata value is set."
+                f"{raster.name} has negative values ({np.nanmin(member):g}), so it cannot be a "
+                "variance; check that MEANS and VARIANCES are not swapped, and that its nodata "
+                "value is set."
             )
     return values
 
@@ -81,18 +92,19 @@ def run(job: Merge, feedback: Feedback) -> Results:
         means = [stack.enter_context(Raster(path)) for path in job.means]
         variances = [stack.enter_context(Raster(path)) for path in job.variances]
         _check_members(means, variances)
-        grid, members = means[0].grid, [Tags.of(raster) for raster in means]
-        if any(tags.members not in (None, "1") for tags in members):
+        grid = means[0].grid
+        member_tags = [Tags.of(raster) for raster in means]
+        if any(tags.members not in (None, "1") for tags in member_tags):
             feedback.warning(
                 "Some of these layers come from whole ensembles. Each counts as one member here, "
-                "and its total variance as that member's aleatoric variance."
+                "and its total variance counts as that member's aleatoric variance."
             )
         errors = pooled([decode_errors(raster) for raster in variances])
         tags = replace(
-            members[0], members=str(len(means)), errors=cards.encode(errors) if errors else None
+            member_tags[0], members=str(len(means)), errors=cards.encode(errors) if errors else None
         )
-        reads = [file for raster in means + variances for file in raster.files]
-        outputs = stack.enter_context(Outputs(reads, feedback))
+        input_files = [file for raster in means + variances for file in raster.files]
+        outputs = stack.enter_context(Outputs(input_files, feedback))
         targets = targets_of(means[0])
         writers = {}
         for role, path in paths.items():
@@ -105,14 +117,14 @@ def run(job: Merge, feedback: Feedback) -> Results:
             moments = _read(means, window), _read_variances(variances, window)
             return window, merge_moments(*moments, paths)
 
-        layers = len(means + variances) * means[0].count
-        width = CHUNK * max(1, _WINDOW_VALUES // (layers * CHUNK * CHUNK))
-        done = 0
+        band_count = len(means + variances) * means[0].count
+        width = CHUNK * max(1, _WINDOW_VALUES // (band_count * CHUNK * CHUNK))
+        pixels_done = 0
         pipeline = stack.enter_context(Pipeline())
         for window, merged in pipeline.map(merge, split(grid.window, width, CHUNK)):
             for role, values in merged.items():
                 writers[role].write(window, values)
-            done += window.width * window.height
-            feedback.progress(done / (grid.width * grid.height))
+            pixels_done += window.width * window.height
+            feedback.progress(pixels_done / (grid.width * grid.height))
     feedback.info(f"Merged {len(means)} members of {grid.width} × {grid.height} pixels.")
     return {role.upper(): path for role, path in paths.items()}

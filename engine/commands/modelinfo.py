@@ -1,4 +1,4 @@
-"""The `modelinfo` job."""
+"""The `modelinfo` job: show a model's card as text, and as a report if one is asked for."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from ..support.feedback import Feedback
 def run(job: ModelInfo, feedback: Feedback) -> Results:
     try:
         model = load(job.model)
-        tables, files = describe(model.card), model.files
+        tables = describe(model.card)
+        files = model.files
     except StationModel:
         card, _, files = load_station_model(job.model)
         tables = describe_stations(card)

@@ -1,4 +1,4 @@
-"""The `predict` job."""
+"""The `predict` job: run an ensemble over one raster, and write the layers that are asked for."""
 
 from __future__ import annotations
 
@@ -20,9 +20,14 @@ from .settings import settings_of
 
 
 def order_of(job: PredictionOptions, roles: Sequence[str], of_each_member: bool = False) -> Order:
-    """Return the order for the layers with these roles."""
-    own = [role for role in roles if role != APPLICABILITY.name]
-    request = RegressionRequest(own, of_each_member, job.quantile_levels, job.thresholds)
+    """Return the `Order` that asks for the layers with these roles, with the job's settings.
+
+    With `of_each_member`, it also asks for each member's own mean and variance.
+    """
+    regression_roles = [role for role in roles if role != APPLICABILITY.name]
+    request = RegressionRequest(
+        regression_roles, of_each_member, job.quantile_levels, job.thresholds
+    )
     return Order(settings_of(job, PredictionSettings), request, APPLICABILITY.name in roles)
 
 
@@ -33,7 +38,8 @@ def run(job: Predict, feedback: Feedback) -> Results:
         task = Task(raster, order_of(job, list(paths), bool(job.member_folder)))
         if job.member_folder:
             results.update(MEMBER_FOLDER=job.member_folder, MEMBER_MEANS=[], MEMBER_VARIANCES=[])
-            # They are named after the mean layer, so that runs which share the folder do not collide.
+            # The members' files are named after the mean layer, so that several runs can share
+            # one folder.
             for key, layer in task.outputs.layers.items():
                 if key not in paths:
                     paths[key] = str(Path(job.member_folder, f"{safe_stem(job.mean)}_{key}.tif"))

@@ -1,4 +1,4 @@
-"""The `predictlayers` job."""
+"""The `predictlayers` job: predict many scenes, and report failures after the others are done."""
 
 from __future__ import annotations
 
@@ -20,9 +20,11 @@ from ..support.feedback import Feedback, Stage
 from ..support.names import distinct, layer_name, safe_stem
 from .predict import order_of
 
+_MOST_FAILURES_LISTED = 10
+
 
 def _all_files(paths: Sequence[str]) -> list[str]:
-    """No scene's output may replace another scene."""
+    """Return the files of all the scenes, so that no scene's output can replace another scene."""
     files = list(paths)
     for path in paths:
         with suppress(Refusal), Raster(path) as raster:
@@ -32,7 +34,9 @@ def _all_files(paths: Sequence[str]) -> list[str]:
 
 def run(job: PredictLayers, feedback: Feedback) -> Results:
     results: Results = {"FOLDER": job.folder, "MEANS": [], "VARIANCES": []}
-    inputs, count, failures = _all_files(job.inputs), len(job.inputs), []
+    input_files = _all_files(job.inputs)
+    count = len(job.inputs)
+    failures = []
     stems = distinct([safe_stem(path) for path in job.inputs])
     for number, (path, stem) in enumerate(zip(job.inputs, stems, strict=True)):
         try:
@@ -43,10 +47,10 @@ def run(job: PredictLayers, feedback: Feedback) -> Results:
                     roles.remove(VARIANCE.name)
                 task = Task(raster, order_of(job, roles))
                 paths = {role: str(Path(job.folder, f"{stem}_{role}.tif")) for role in roles}
-                with Outputs(inputs + task.files, feedback) as outputs:
-                    staged = {role: outputs.stage(own) for role, own in paths.items()}
-                    part = Stage(feedback, number / count, (number + 1) / count)
-                    predict_scene(task, staged, part)
+                with Outputs(input_files + task.files, feedback) as outputs:
+                    staged = {role: outputs.stage(output) for role, output in paths.items()}
+                    progress = Stage(feedback, number / count, (number + 1) / count)
+                    predict_scene(task, staged, progress)
         except Refusal as refusal:
             name = layer_name(path)
             failures.append(str(refusal) if name in str(refusal) else f"{name}: {refusal}")
@@ -56,8 +60,11 @@ def run(job: PredictLayers, feedback: Feedback) -> Results:
         if VARIANCE.name in paths:
             results["VARIANCES"].append(paths[VARIANCE.name])
     if failures:
-        written = f" The others are in {job.folder}." * (len(failures) < count)
-        raise Refusal(
-            f"{len(failures)} of {count} layers failed. {' '.join(failures[:10])}{written}"
-        )
+        sentences = [
+            f"{len(failures)} of {count} layers failed.",
+            *failures[:_MOST_FAILURES_LISTED],
+        ]
+        if len(failures) < count:
+            sentences.append(f"The others are in {job.folder}.")
+        raise Refusal(" ".join(sentences))
     return results

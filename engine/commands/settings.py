@@ -1,4 +1,4 @@
-"""Hand a job's values to the code below, which does not know the job classes."""
+"""Copy a job's values into plain settings, for the packages that do not know the job classes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ...jobs.job import Job
 Settings = TypeVar("Settings")
 
 
-def settings_of(job: Job, kind: type[Settings]) -> Settings:
-    """Return a dataclass whose fields have the job's values of the same names."""
-    names = [own.name for own in dataclasses.fields(kind)]  # type: ignore[arg-type]
-    return kind(**{name: getattr(job, name) for name in names})
+def settings_of(job: Job, settings_class: type[Settings]) -> Settings:
+    """Make a dataclass of settings, filling each field from the job's field of the same name."""
+    names = [field.name for field in dataclasses.fields(settings_class)]  # type: ignore[arg-type]
+    return settings_class(**{name: getattr(job, name) for name in names})

@@ -1,4 +1,4 @@
-"""The engine's half of `setup`: show that it works, and print its versions and devices."""
+"""The engine's part of the `setup` job: check that it works, and list its versions and devices."""
 
 from __future__ import annotations
 
@@ -33,8 +33,10 @@ def run(job: Setup, feedback: Feedback) -> Results:
     optional = [
         name for name in ("openvino", "torch", "distributed") if importlib.util.find_spec(name)
     ]
-    lines += [f"{n} {importlib.import_module(n).__version__}" for n in (*_PACKAGES, *optional)]
+    for name in (*_PACKAGES, *optional):
+        lines.append(f"{name} {importlib.import_module(name).__version__}")
     lines.append(f"CPU: {cores()} cores; {', '.join(openvino.precisions() or ['float32'])}")
+    # An obstacle function returns why the GPU cannot be used, or None if it can.
     obstacles: dict[str, Callable[[], str | None]] = {"Prediction": cuda.obstacle}
     if "torch" in optional:
         from ..training import devices
@@ -42,7 +44,10 @@ def run(job: Setup, feedback: Feedback) -> Results:
         obstacles["Training"] = devices.obstacle
     for work, obstacle in obstacles.items():
         reason = obstacle() if has_gpu() else "no NVIDIA GPU was found"
-        lines.append(f"{work} runs on the {f'CPU, because {reason}' if reason else 'GPU'}.")
+        if reason:
+            lines.append(f"{work} runs on the CPU, because {reason}.")
+        else:
+            lines.append(f"{work} runs on the GPU.")
         if reason and job.cuda:
             feedback.warning(lines[-1])
     if "torch" not in optional:

@@ -1,4 +1,4 @@
-"""The `stack` job."""
+"""The `stack` job: resample bands from several files to one grid, and write them as one raster."""
 
 from __future__ import annotations
 
@@ -29,16 +29,29 @@ from ..support.names import distinct, safe_stem
 from ..support.threads import Pipeline
 
 _WINDOW_VALUES = 16 << 20
-Open = Callable[[str], Raster]
+"""A window is made small enough to hold about this many values, counting all bands."""
+
+_MOST_SQUARE_CHUNKS = 4
+"""The side of a square window is at most this many chunks."""
+
+_UNKNOWN_PIXEL_AREA = 1e30
+"""The pixel area that is assumed for a raster without a CRS, so that it counts as the coarsest."""
+
+_NO_SCALING = (1, 0)
+"""The scale and the offset that leave values unchanged."""
+
+_OpenRaster = Callable[[str], Raster]
 
 
 class _Masked:
-    """A source that is missing where `is_bad` holds for the first band of `classes`."""
+    """A source whose pixels are NaN wherever `is_bad` is true for the first band of `classes`."""
 
     def __init__(
         self, source: BandSource, classes: BandSource, is_bad: Callable[[Floats], Mask]
     ) -> None:
-        self._source, self._classes, self._is_bad = source, classes, is_bad
+        self._source = source
+        self._classes = classes
+        self._is_bad = is_bad
         self.grid, self.count = source.grid, source.count
 
     def read(self, window: Window) -> Floats:
@@ -48,14 +61,22 @@ class _Masked:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _BandGroup:
+    """The bands that one raster adds to the stack."""
+
     raster: Raster
     source: BandSource
+    """What the values are read from: the raster itself, or the raster with its clouds masked."""
     names: Sequence[str]
 
 
-def _product_parts(product: sentinel2.Product, job: Stack, open_raster: Open) -> Iterator[_Part]:
-    """Clouds go before resampling, so that they do not leak into the pixels beside them."""
+def _product_groups(
+    product: sentinel2.Product, job: Stack, open_raster: _OpenRaster
+) -> Iterator[_BandGroup]:
+    """Yield the bands of a Sentinel-2 product as reflectance, with SCL_CLASSES masked.
+
+    Clouds are masked before resampling, so that they do not leak into the pixels beside them.
+    """
     asked = [sentinel2.band_key(name) for name in job.variables or ()]
     bands = product.bands
     if len(bands) > 1 and set(asked) & set(sentinel2.BANDS):
@@ -70,96 +91,123 @@ def _product_parts(product: sentinel2.Product, job: Stack, open_raster: Open) ->
         raster = open_raster(product.images[band])
         scale = 1 / product.quantification
         raster.declare(0, scale, product.offsets.get(band, 0) * scale)
-        own = aligned(classes, raster.grid, classes.name, method=Resampling.nearest)
-        yield _Part(raster, _Masked(raster, own, lambda scl: np.isin(scl, job.scl_classes)), [band])
+        aligned_classes = aligned(classes, raster.grid, classes.name, method=Resampling.nearest)
+        masked = _Masked(raster, aligned_classes, lambda scl: np.isin(scl, job.scl_classes))
+        yield _BandGroup(raster, masked, [band])
 
 
 def _band_name(source: str) -> str:
-    """From a file's name, without what differs between scenes: a model matches bands by name."""
-    stem = (
-        source.rpartition(":")[2].strip("/") if re.match(r"\w\w+:", source) else safe_stem(source)
-    )
+    """Return a name for a band, made from the name of its file.
+
+    A model matches bands by name, so the name must be the same for every scene. If the file name
+    has exactly one word such as B04 or VV, that is the name. Otherwise dates are removed from it.
+    """
+    is_gdal_name = re.match(r"\w\w+:", source)  # An example is NETCDF:file.nc:variable.
+    stem = source.rpartition(":")[2].strip("/") if is_gdal_name else safe_stem(source)
     words = re.split(r"[\W_]+", stem)
-    bands = [word for word in words if re.fullmatch(r"(?i)B\d\d?A?|[VH][VH]", word)]
+    band_words = [word for word in words if re.fullmatch(r"(?i)B\d\d?A?|[VH][VH]", word)]
+    if len(band_words) == 1:
+        return band_words[0]
     undated = re.sub(r"\d{4}-\d\d-\d\d|\d{6,}(T\d+)?", "", stem)
-    return (
-        bands[0]
-        if len(bands) == 1
-        else re.sub(r"([_\- ])[_\- ]+", r"\1", undated).strip("_- ") or stem
-    )
+    with_single_separators = re.sub(r"([_\- ])[_\- ]+", r"\1", undated)
+    return with_single_separators.strip("_- ") or stem
 
 
-def _parts(path: str, job: Stack, open_raster: Open) -> Iterator[_Part]:
-    for source in variables_of(path, job.variables) if job.variables else [path]:
+def _file_groups(path: str, job: Stack, open_raster: _OpenRaster) -> Iterator[_BandGroup]:
+    """Yield the bands of an ordinary raster, or of each of the VARIABLES in a file."""
+    sources = variables_of(path, job.variables) if job.variables else [path]
+    for source in sources:
         raster = open_raster(source)
         stem = raster.dataset.tags(1).get("NETCDF_VARNAME") or _band_name(source)
-        fallback = [stem] if raster.count == 1 else [f"{stem}_{band}" for band in raster.bands]
-        yield _Part(raster, raster, [a or b for a, b in zip(raster.names, fallback, strict=True)])
+        fallbacks = [stem] if raster.count == 1 else [f"{stem}_{band}" for band in raster.bands]
+        names = [name or fallback for name, fallback in zip(raster.names, fallbacks, strict=True)]
+        yield _BandGroup(raster, raster, names)
 
 
-def _on_grid(part: _Part, grid: Grid, resampling: str) -> BandSource:
-    raster, own = part.raster, part.raster.grid
-    if bool(own.crs) != bool(grid.crs) and own.transform != grid.transform:
+def _on_grid(group: _BandGroup, grid: Grid, resampling: str) -> BandSource:
+    """Return a group's bands resampled to the stack's grid."""
+    raster = group.raster
+    if bool(raster.grid.crs) != bool(grid.crs) and raster.grid.transform != grid.transform:
         raise Refusal(
             f"Only one of {raster.name} and the stack's grid has a CRS; assign the missing one."
         )
-    reach = own.window_in(grid, own.window)
-    if not own.transform.is_identity and not (reach and overlap(reach, grid.window)):
+    covered = raster.grid.window_in(grid, raster.grid.window)
+    if not raster.grid.transform.is_identity and not (covered and overlap(covered, grid.window)):
         raise Refusal(f"{raster.name} lies outside the stack's grid; check its CRS.")
     if resampling == "auto" and ColorInterp.palette in raster.dataset.colorinterp:
         resampling = "nearest"
     method = None if resampling == "auto" else Resampling[resampling]
-    return aligned(part.source, grid, raster.name, Resampling.bilinear, method)
+    return aligned(group.source, grid, raster.name, Resampling.bilinear, method)
+
+
+def _band_names(groups: Sequence[_BandGroup], job: Stack) -> list[str]:
+    """Return the names of the stack's bands: BAND_NAMES, or else their own, made distinct."""
+    names = distinct([name for group in groups for name in group.names])
+    if len(names) > MAX_BANDS:
+        raise Refusal(f"The stack would have {len(names)} bands; the limit is {MAX_BANDS}.")
+    if job.band_names and len(job.band_names) != len(names):
+        raise Refusal(
+            f"BAND_NAMES has {len(job.band_names)} names for {len(names)} bands "
+            f"({', '.join(names[:20])}); give one for each."
+        )
+    return list(job.band_names or names)
+
+
+def _coarseness(raster: Raster) -> float:
+    """Return the logarithm of a pixel's area, rounded so that nearly equal pixels are tied."""
+    return round(math.log(math.prod(raster.grid.pixel_size or [_UNKNOWN_PIXEL_AREA])), 2)
+
+
+def _window_size(rasters: Sequence[Raster], band_count: int) -> tuple[int, int]:
+    """Return the width and the height, in pixels, of the windows in which the stack is made.
+
+    Square windows suit the 1024-pixel tiles of JPEG 2000. Wide ones suit files stored in strips.
+    """
+    chunks = max(1, _WINDOW_VALUES // (band_count * CHUNK * CHUNK))
+    side = min(_MOST_SQUARE_CHUNKS, math.isqrt(chunks))
+    if any(raster.is_striped for raster in rasters) or side == 1:
+        return chunks * CHUNK, CHUNK
+    return side * CHUNK, side * CHUNK
 
 
 def run(job: Stack, feedback: Feedback) -> Results:
     with ExitStack() as stack:
-        reads: list[str] = []
+        input_files: list[str] = []
 
         def open_raster(path: str) -> Raster:
             raster = stack.enter_context(Raster(path))
-            reads.extend(raster.files)
+            input_files.extend(raster.files)
             return raster
 
-        parts: list[_Part] = []
-        factors: list[tuple[float, float]] = []
+        groups: list[_BandGroup] = []
+        scalings: list[tuple[float, float]] = []  # This holds each band's scale and offset.
         for index, path in enumerate(job.inputs):
-            product = sentinel2.open_product(path)
-            reads += [product.file] if product else []
-            found = list(
-                _product_parts(product, job, open_raster)
-                if product
-                else _parts(path, job, open_raster)
-            )
-            factor = job.scales[index % len(job.scales)], job.offsets[index % len(job.offsets)]
-            parts += found
-            factors += [factor] * sum(len(part.names) for part in found)
-        names = distinct([name for part in parts for name in part.names])
-        if len(names) > MAX_BANDS:
-            raise Refusal(f"The stack would have {len(names)} bands; the limit is {MAX_BANDS}.")
-        if job.band_names and len(job.band_names) != len(names):
-            raise Refusal(
-                f"BAND_NAMES has {len(job.band_names)} names for {len(names)} bands "
-                f"({', '.join(names[:20])}); give one for each."
-            )
-        names = list(job.band_names or names)
-        rasters = [part.raster for part in parts]
-        finest = min(
-            rasters, key=lambda r: round(math.log(math.prod(r.grid.pixel_size or [1e30])), 2)
-        )
+            if product := sentinel2.open_product(path):
+                input_files.append(product.file)
+                new_groups = list(_product_groups(product, job, open_raster))
+            else:
+                new_groups = list(_file_groups(path, job, open_raster))
+            # SCALES and OFFSETS each hold one number for all inputs, or one for each input.
+            scaling = job.scales[index % len(job.scales)], job.offsets[index % len(job.offsets)]
+            groups += new_groups
+            scalings += [scaling] * sum(len(group.names) for group in new_groups)
+        names = _band_names(groups, job)
+
+        rasters = [group.raster for group in groups]
+        finest = min(rasters, key=_coarseness)
         reference = open_raster(job.reference) if job.reference else finest
         grid = reference.grid
         feedback.info(f"On the grid of {reference.name}: {', '.join(names)}.")
-        sources = [_on_grid(part, grid, job.resampling) for part in parts]
-        scales, offsets = np.array(factors).T[..., None, None]
+        sources = [_on_grid(group, grid, job.resampling) for group in groups]
+        scales, offsets = np.array(scalings).T[..., None, None]
         clouds = None
         if job.cloud_mask:
             mask = open_raster(job.cloud_mask)
-            clouds = _on_grid(_Part(mask, mask, ()), grid, "nearest")
+            clouds = _on_grid(_BandGroup(mask, mask, ()), grid, "nearest")
 
         def read(window: Window) -> tuple[Window, Floats]:
             values = np.concatenate([source.read(window) for source in sources])
-            if set(factors) != {(1, 0)}:
+            if set(scalings) != {_NO_SCALING}:
                 values = values * scales + offsets
             if clouds:
                 classes = clouds.read(window)[0]
@@ -169,23 +217,21 @@ def run(job: Stack, feedback: Feedback) -> Results:
                 np.copyto(values, np.nan, where=cloudy)
             return window, values
 
-        own_units = [units for raster in rasters for units in raster.units]
-        units = [
-            u if factor == (1, 0) else None for u, factor in zip(own_units, factors, strict=True)
+        # A band that is scaled no longer has the units of its file.
+        file_units = [units for raster in rasters for units in raster.units]
+        stack_units = [
+            units if scaling == _NO_SCALING else None
+            for units, scaling in zip(file_units, scalings, strict=True)
         ]
-        outputs = stack.enter_context(Outputs(reads, feedback))
+        outputs = stack.enter_context(Outputs(input_files, feedback))
         writer = stack.enter_context(
-            RasterWriter(outputs.stage(job.output), grid, names, units, {}, job.cog)
+            RasterWriter(outputs.stage(job.output), grid, names, stack_units, {}, job.cog)
         )
-        # Square windows suit the 1024-pixel tiles of JPEG 2000, and wide ones suit strips.
-        chunks = max(1, _WINDOW_VALUES // (len(names) * CHUNK * CHUNK))
-        down = 1 if any(r.is_striped for r in rasters) else min(4, math.isqrt(chunks))
-        across = chunks if down == 1 else down
-        done = 0
-        for window, values in stack.enter_context(Pipeline()).map(
-            read, split(grid.window, across * CHUNK, down * CHUNK)
-        ):
+        width, height = _window_size(rasters, len(names))
+        pipeline = stack.enter_context(Pipeline())
+        pixels_done = 0
+        for window, values in pipeline.map(read, split(grid.window, width, height)):
             writer.write(window, values)
-            done += window.width * window.height
-            feedback.progress(done / (grid.width * grid.height))
+            pixels_done += window.width * window.height
+            feedback.progress(pixels_done / (grid.width * grid.height))
     return {"OUTPUT": job.output}

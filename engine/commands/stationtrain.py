@@ -1,4 +1,4 @@
-"""The `stationtrain` job."""
+"""The `stationtrain` job: fit a correction of station forecasts, and save it as an ONNX file."""
 
 from __future__ import annotations
 
@@ -19,6 +19,9 @@ from ..stations.scoring import raw_scores
 from ..support.arrays import Floats
 from ..support.feedback import Feedback
 
+_EXPORT_ROWS = 500
+"""This many rows are the example input with which the model is exported."""
+
 
 def _columns(job: StationTrain) -> Columns:
     return Columns(
@@ -36,7 +39,10 @@ def _columns(job: StationTrain) -> Columns:
 
 
 def _check_fields(rows: Rows) -> None:
-    """In training every field must be there, and none may give the observation away."""
+    """Refuse a table that lacks an input field, or whose observation is also an input.
+
+    `Table.field` refuses a field that is not there.
+    """
     columns, table = rows.columns, rows.table
     inputs = [
         *columns.members,
@@ -48,74 +54,96 @@ def _check_fields(rows: Rows) -> None:
     ]
     if table.field(columns.observation) in [table.field(name) for name in inputs if name]:
         raise Refusal(
-            f"{columns.observation} is the observation, so it cannot be a member or a predictor too."
+            f"{columns.observation} is the observation, so it cannot also be a member or a "
+            "predictor."
         )
 
 
-def _never_negative(observed: Floats, forecast: Floats) -> bool:
-    """Like rain and wind: it comes close to zero, and never passes it."""
+def _is_bounded_at_zero(observed: Floats, forecast: Floats) -> bool:
+    """Return whether the values come close to zero but never go below it, like rain or wind.
+
+    The forecasts may be very slightly negative.
+    """
     return bool(0 <= observed.min() < observed.std() / 2 and forecast.min() > -observed.std() / 100)
+
+
+def _methods_to_fit(method: str, station_count: int) -> list[str]:
+    """Return the chosen method, or for `auto` all that suit this number of stations."""
+    if method != "auto":
+        return [method]
+    return [name for name in METHODS if name != "local_emos" or station_count > 1]
 
 
 def run(job: StationTrain, feedback: Feedback) -> Results:
     rows = Rows.read(job.input, _columns(job))
     _check_fields(rows)
-    table, forecast = rows.table, rows.moments[0]
+    table = rows.table
+    forecast, _ = rows.moments
     used = np.flatnonzero(~np.isnan(rows.observed + forecast) & ~np.isnat(rows.dates))
     if not len(used):
         raise Refusal(f"No row of {table.name} has an observation, a date and a forecast.")
     feedback.info(
         f"{len(used):,} of {len(table):,} rows have an observation, a date and a forecast."
     )
-    observed, (ids, index) = rows.observed[used], rows.stations
-    root = job.distribution != "normal" and _never_negative(observed, forecast[used])
-    flexible = root or job.distribution == "quantile"
-    target = Target(table.field(job.observation_field), job.units, low=0.0 if root else None)
-    stations = sorted({ids[i] for i in np.unique(index[used])} - {""})
-    features = choose_features(rows, root)
-    names, x = matrix(rows, features, station_numbers(rows, stations))
-    methods = [
-        m
-        for m in METHODS
-        if job.method in ("auto", m) and (m != "local_emos" or job.method == m or len(stations) > 1)
-    ]
+    observed = rows.observed[used]
+    station_ids, station_of_row = rows.stations
+    # Values like rain or wind are fitted as square roots, with a quantile distribution.
+    use_roots = job.distribution != "normal" and _is_bounded_at_zero(observed, forecast[used])
+    use_quantiles = use_roots or job.distribution == "quantile"
+    target = Target(table.field(job.observation_field), job.units, low=0.0 if use_roots else None)
+    stations = sorted({station_ids[index] for index in np.unique(station_of_row[used])} - {""})
+    features = choose_features(rows, use_roots)
+    feature_names, feature_values = matrix(rows, features, station_numbers(rows, stations))
+    methods = _methods_to_fit(job.method, len(stations))
 
     with Outputs([table.source], feedback) as outputs:
-        model_path, report_path = outputs.stage(job.model), job.report and outputs.stage(job.report)
+        model_path = outputs.stage(job.model)
+        report_path = outputs.stage(job.report) if job.report else None
+
+        # PyTorch takes seconds to import, so it is imported after the quick checks of the input.
         import torch
 
         from ...models.networks.export import export
         from ..data.description import value_range
         from ..stations.selection import select
 
-        known = (name for name, values in zip(names, x, strict=True) if np.nan_to_num(values).any())
-        feedback.info(f"Fitting {', '.join(methods)} on: {', '.join(dict.fromkeys(known))}.")
-        x = np.ascontiguousarray(x[:, used].T)
+        # Related features share a name, which is listed only once.
+        names_with_values = dict.fromkeys(
+            name
+            for name, values in zip(feature_names, feature_values, strict=True)
+            if np.nan_to_num(values).any()
+        )
+        feedback.info(
+            f"Fitting {', '.join(methods)}. The predictors are {', '.join(names_with_values)}."
+        )
+        # From here on, the array is (row, feature), and holds only the rows that are used.
+        feature_values = np.ascontiguousarray(feature_values[:, used].T)
         selected = select(
             methods,
-            names,
-            x,
+            feature_names,
+            feature_values,
             observed,
             rows.dates[used],
-            (root, flexible, target),
+            (use_roots, use_quantiles, target),
             table.name,
             feedback,
         )
         held_out = used[selected.rows]
-        scores = {name: own.scores() for name, own in selected.forecasts.items()}
+        scores = {name: forecasts.scores() for name, forecasts in selected.forecasts.items()}
         ranges = {field: value_range(values) for field, values in checked_fields(rows).items()}
         card = StationCard(
             columns=rows.columns,
             features=features,
             stations=stations,
-            ranges={field: own for field, own in ranges.items() if own},
+            ranges={field: limits for field, limits in ranges.items() if limits},
             target=target,
-            distribution="quantile" if flexible else "normal",
+            distribution="quantile" if use_quantiles else "normal",
             blend=selected.weights,
             rows=len(used),
             scores={"raw": raw_scores(rows, held_out), **scores},
         )
-        graph = export(selected.model, OUTPUTS, torch.from_numpy(x[:500].T[None, :, None].copy()))
+        example = feature_values[:_EXPORT_ROWS].T[None, :, None].copy()
+        graph = export(selected.model, OUTPUTS, torch.from_numpy(example))
         onnx.helper.set_model_props(graph, {cards.KEY: cards.encode(card)})
         model_path.write_bytes(graph.SerializeToString())
         feedback.info(as_text(describe_stations(card)))
@@ -123,4 +151,7 @@ def run(job: StationTrain, feedback: Feedback) -> Results:
             from ..stations.report import write_training_report
 
             write_training_report(report_path, card, rows, held_out, selected)
-    return {"MODEL": job.model} | ({"REPORT": job.report} if job.report else {})
+    results: Results = {"MODEL": job.model}
+    if job.report:
+        results["REPORT"] = job.report
+    return results

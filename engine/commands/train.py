@@ -1,4 +1,4 @@
-"""The `train` job."""
+"""The `train` job: read the labelled scenes, train an ensemble, and save it with its report."""
 
 from __future__ import annotations
 
@@ -24,18 +24,26 @@ from ..support.names import counted, safe_stem
 from ..training.budget import TimeBudget
 from .settings import settings_of
 
-_READING_DONE, _TRAINING_DONE = 0.05, 0.95
-"""Where the progress bar stands after these steps."""
+_READING_DONE = 0.05
+"""The position of the progress bar when the scenes have been read."""
+
+_TRAINING_DONE = 0.95
+"""The position of the progress bar when the ensemble has been trained."""
 
 
 def _scene_reading(job: Train, scenes: Sequence[Located]) -> SceneReading:
-    """The first scene sets the bands. Without RESOLUTION, it sets the pixel size too."""
+    """Return the bands and the pixel size with which all scenes are read.
+
+    The band names are those of the first scene. The pixel size is RESOLUTION, or else that of the
+    first scene that has a CRS.
+    """
     with Raster(scenes[0].path) as first:
         first.select(job.bands or first.bands)
         names = first.names
     sizes = [scene.grid.pixel_size for scene in scenes]
     if not job.resolution:
-        return SceneReading(names, job.bands, first.name, next(filter(None, sizes), None))
+        first_size = next((size for size in sizes if size), None)
+        return SceneReading(names, job.bands, first.name, first_size)
     if not all(sizes):
         raise Refusal(
             f"{scenes[sizes.index(None)].name} has no CRS, and so no pixel size to change; "
@@ -46,6 +54,7 @@ def _scene_reading(job: Train, scenes: Sequence[Located]) -> SceneReading:
 
 
 def _member_files(job: Train) -> list[str]:
+    """Return the path of each member's own model file, if MEMBER_FOLDER is set."""
     if not job.member_folder:
         return []
     names = [f"{safe_stem(job.model)}_member{n}.onnx" for n in range(1, job.members + 1)]
@@ -56,13 +65,13 @@ def run(job: Train, feedback: Feedback) -> Results:
     budget = TimeBudget.starting_now(job.minutes)
     scenes = [Located.of(path) for path in job.inputs]
     truth = open_truth(settings_of(job, LabelSettings), scenes, feedback)
-    reads = [*truth.files, *(file for scene in scenes for file in scene.files)]
-    with Outputs(reads, feedback) as outputs:
+    input_files = [*truth.files, *(file for scene in scenes for file in scene.files)]
+    with Outputs(input_files, feedback) as outputs:
         model_path = outputs.stage(job.model)
         report_path = outputs.stage(job.report) if job.report else None
         member_paths = [outputs.stage(path) for path in _member_files(job)]
 
-        # PyTorch takes seconds to import, so the quick refusals come first.
+        # PyTorch takes seconds to import, so it is imported after the quick checks of the input.
         from ...models.networks.architectures import ARCHITECTURES
         from ..families.regression.learning import RegressionLearning
         from ..training.devices import choose_device
@@ -75,9 +84,10 @@ def run(job: Train, feedback: Feedback) -> Results:
             chips.read(budget.reading_deadline, Stage(feedback, 0, _READING_DONE))
             folds = assign(chips, job.members, job.seed, truth.name)
             feedback.info(
-                f"There are {chips.label_count:,} labelled pixels. They are split into {folds.count} "
-                f"groups, in blocks of {folds.block_size} × {folds.block_size} pixels. Each member "
-                "holds out one group, to be tested on, and learns from the others."
+                f"There are {chips.label_count:,} labelled pixels. They are split into "
+                f"{folds.count} groups, in blocks of {folds.block_size} × {folds.block_size} "
+                "pixels. Each member holds out one group, to be tested on, and learns from the "
+                "others."
             )
             feedback.info(f"Training {counted(job.members, 'member')} on {device}.")
             training = TrainingRun(chips, folds, device, job.seed)

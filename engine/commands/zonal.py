@@ -1,4 +1,8 @@
-"""The `zonal` job."""
+"""The `zonal` job: give each polygon the mean and the total of a map, with their uncertainty.
+
+The standard deviations depend on how the errors of nearby pixels are correlated. That correlation
+comes from RANGE, or is fitted to reference labels, or is read from the variance layer's tags.
+"""
 
 from __future__ import annotations
 
@@ -29,22 +33,37 @@ from ..reports.correlation import correlation_in_words
 from ..statistics.correlation.fitting import Pairs
 from ..statistics.correlation.function import decode_errors
 from ..statistics.zones.aggregation import Row, ZonalAggregator
+from ..support.arrays import Geometries
 from ..support.feedback import Feedback
 from ..support.reservoir import Reservoir
 from .settings import settings_of
 
 _LEAST_LABELS = 30
-_PER = {
+"""The correlation of the errors is not fitted to fewer labels than this."""
+
+_MOST_LABELS = 200_000
+"""The correlation is fitted to a random sample of at most this many labels."""
+
+_STRIP_HEIGHT = 256
+"""Zones are summed from left to right, in strips that are this many pixels high."""
+
+_PER_PATTERNS = {
     "hectare": r"/ ?(ha|hectare)\b|\bha ?\^?[-⁻][1¹]|per (ha|hectare)\b",
     "m2": r"/ ?m\^?[2²]|\bm ?\^?[-⁻][2²]|per m\^?[2²]",
     "pixel": r"(/|per) ?pixel",
 }
+"""For each choice of PER, a pattern for the ways in which a map's units can say it."""
 
 
-def _per(job: Zonal, mean: Raster, feedback: Feedback) -> str | None:
+def _area_per_value(job: Zonal, mean: Raster, feedback: Feedback) -> str | None:
+    """Return the area that each value is for: "hectare", "m2", "pixel", or None if unknown.
+
+    It comes from PER, or else from the map's units. Without it, there are no totals.
+    """
     units = mean.units[0] or ""
     stated = next(
-        (per for per, sign in _PER.items() if re.search(sign, units, re.IGNORECASE)), None
+        (per for per, pattern in _PER_PATTERNS.items() if re.search(pattern, units, re.IGNORECASE)),
+        None,
     )
     if job.per and stated and job.per != stated:
         raise Refusal(f"PER is {job.per}, but {mean.name} is in {units}; leave PER empty.")
@@ -63,38 +82,46 @@ def _per(job: Zonal, mean: Raster, feedback: Feedback) -> str | None:
 
 def _total_units(units: str, per: str) -> str:
     """Return the map's units without their area: Mg for Mg/ha, and kg/yr for kg/m²/yr."""
-    return re.sub(rf"[\s·*.]*(?:{_PER[per]})", "", units, count=1, flags=re.IGNORECASE).strip()
+    return re.sub(
+        rf"[\s·*.]*(?:{_PER_PATTERNS[per]})", "", units, count=1, flags=re.IGNORECASE
+    ).strip()
 
 
-def _fitted(truth: Truth, mean: Raster, variance: Raster, ground: Ground, band: int) -> Correlation:
-    """From the map's standardised errors at reference labels."""
-    sample, (across, down) = Reservoir(200_000), ground.steps(mean.grid.window)
-    with truth.on(0, mean.grid) as labels:
+def _fitted_correlation(
+    truth: Truth, mean: Raster, variance: Raster, ground: Ground, band: int
+) -> Correlation:
+    """Fit the correlation to the map's standardised errors at the reference labels."""
+    sample = Reservoir(_MOST_LABELS)  # Each row holds x, y and the standardised error.
+    pixel_width, pixel_height = ground.steps(mean.grid.window)
+    with truth.on(0, mean.grid) as read_labels:
         for window in split(mean.grid.window, 1024, 512):
-            if found := labels(window):
-                at, own = (
-                    (0, found.rows, found.columns),
-                    found.values[min(band, len(found.values)) - 1],
-                )
+            if labels := read_labels(window):
+                at_labels = 0, labels.rows, labels.columns
+                observed = labels.values[min(band, len(labels.values)) - 1]
                 with np.errstate(divide="ignore", invalid="ignore"):
-                    errors = (own - mean.read(window)[at]) / np.sqrt(variance.read(window)[at])
-                x, y = (
-                    (found.columns + window.col_off) * across,
-                    (found.rows + window.row_off) * down,
-                )
+                    residuals = observed - mean.read(window)[at_labels]
+                    errors = residuals / np.sqrt(variance.read(window)[at_labels])
+                x = (labels.columns + window.col_off) * pixel_width
+                y = (labels.rows + window.row_off) * pixel_height
                 sample.add(np.c_[x, y, errors][np.isfinite(errors)])
     if sample.count < _LEAST_LABELS:
         raise Refusal(
             f"{truth.name} has {sample.count} labels on {mean.name}; at least {_LEAST_LABELS} are "
-            "needed to fit the correlation. Give more, or give RANGE."
+            "needed to estimate how the errors are correlated. Give more labels, or give RANGE."
         )
     rows = sample.rows()
+    places, errors = rows[:, :2], rows[:, 2]
     # Only the correlation is wanted here, so errors that are smaller than stated are scaled up.
-    errors = rows[:, 2] / min(1, max(1e-9, float(np.sqrt(np.square(rows[:, 2]).mean()))))
-    return Pairs(rows[:, :2], np.zeros(len(rows), int), min(across, down)).fit(errors)
+    root_mean_square = float(np.sqrt(np.square(errors).mean()))
+    errors = errors / min(1, max(1e-9, root_mean_square))
+    return Pairs(places, np.zeros(len(rows), int), min(pixel_width, pixel_height)).fit(errors)
 
 
-def _tagged(variance: Raster, band: int, ground: Ground) -> tuple[Correlation, str]:
+def _tagged_correlation(variance: Raster, band: int, ground: Ground) -> tuple[Correlation, str]:
+    """Return the correlation that the variance layer's tags hold, and the unit of its ranges.
+
+    Ranges in metres cannot be used on a raster that has no CRS.
+    """
     errors = decode_errors(variance)
     if (
         not errors
@@ -102,12 +129,26 @@ def _tagged(variance: Raster, band: int, ground: Ground) -> tuple[Correlation, s
         or (errors[band - 1].unit, ground.unit) == ("metre", "pixel")
     ):
         raise Refusal(
-            f"{variance.name} does not say how its errors are correlated, and independent pixels "
-            "would make the errors far too small. Give reference LABELS or POINTS to fit that "
-            "from, or a RANGE."
+            f"{variance.name} does not say how its errors are correlated, and treating its pixels "
+            "as independent would make the error bars far too small. Give reference LABELS or "
+            "POINTS from which to estimate the correlation, or give a RANGE."
         )
-    own = errors[band - 1]
-    return own.member if Tags.of(variance).members == "1" else own.ensemble, own.unit
+    band_errors = errors[band - 1]
+    is_one_member = Tags.of(variance).members == "1"
+    correlation = band_errors.member if is_one_member else band_errors.ensemble
+    return correlation, band_errors.unit
+
+
+def _sum_zones(aggregator: ZonalAggregator, shapes: Geometries, feedback: Feedback) -> list[Row]:
+    """Return the row of each zone, in the order of `shapes`, which are in pixel coordinates."""
+    # Neighbouring zones are summed one after another, so that each chunk is read only once.
+    left, top = np.nan_to_num(shapely.bounds(shapes)[:, :2]).T
+    order = np.lexsort((left, top // _STRIP_HEIGHT))
+    rows = [Row()] * len(shapes)
+    for done, index in enumerate(order):
+        rows[index] = aggregator.row(shapes[index])
+        feedback.progress(done / len(shapes))
+    return rows
 
 
 def run(job: Zonal, feedback: Feedback) -> Results:
@@ -119,39 +160,36 @@ def run(job: Zonal, feedback: Feedback) -> Results:
             )
         for raster in (mean, variance):
             raster.select([raster.bands[job.band - 1]])
-        zones, ground = read_features(job.zones), Ground(mean.grid)
-        reads, unit = [*mean.files, *variance.files, zones.source], ground.unit
+        zones = read_features(job.zones)
+        ground = Ground(mean.grid)
+        input_files = [*mean.files, *variance.files, zones.source]
+        length_unit = ground.unit
         if job.range:
             correlation = Correlation(0.0, [(1.0, job.range)])
         elif job.labels or job.points:
             truth = open_truth(settings_of(job, LabelSettings), [Located.of(job.mean)], feedback)
-            correlation = _fitted(truth, mean, variance, ground, job.band)
-            reads += truth.files
+            correlation = _fitted_correlation(truth, mean, variance, ground, job.band)
+            input_files += truth.files
         else:
-            correlation, unit = _tagged(variance, job.band, ground)
-        feedback.info(correlation_in_words(correlation, unit))
-        per = _per(job, mean, feedback)
+            correlation, length_unit = _tagged_correlation(variance, job.band, ground)
+        feedback.info(correlation_in_words(correlation, length_unit))
+        per = _area_per_value(job, mean, feedback)
         aggregator = ZonalAggregator(
-            mean, variance, ground, correlation, unit == "pixel", per, job.min_covered
+            mean, variance, ground, correlation, length_unit == "pixel", per, job.min_covered
         )
-        with Outputs(reads, feedback) as outputs:
+        with Outputs(input_files, feedback) as outputs:
             output = TableOutput(job.output, outputs, feedback)
-            shapes = in_pixels(zones, mean.grid)
-            left, top = np.nan_to_num(shapely.bounds(shapes)[:, :2]).T
-            rows = [Row()] * len(shapes)
-            for done, index in enumerate(
-                np.lexsort((left, top // 256))
-            ):  # so that chunks are read once
-                rows[index] = aggregator.row(shapes[index])
-                feedback.progress(done / len(shapes))
-            added = {
-                f.name: np.array([getattr(row, f.name) for row in rows], float)
-                for f in fields(Row)[:-1]
+            rows = _sum_zones(aggregator, in_pixels(zones, mean.grid), feedback)
+            numbers = {
+                field.name: np.array([getattr(row, field.name) for row in rows], float)
+                for field in fields(Row)
+                if field.name != "note"
             }
             notes = pa.array([row.note for row in rows], pa.string())
             units = mean.units[0]
-            tags = {UNITS_TAG: units, TOTAL_UNITS_TAG: per and _total_units(units or "", per)}
-            output.write(zones, {**added, "note": notes}, tags)
+            total_units = _total_units(units or "", per) if per else None
+            tags = {UNITS_TAG: units, TOTAL_UNITS_TAG: total_units}
+            output.write(zones, {**numbers, "note": notes}, tags)
     if noted := len(notes) - notes.null_count:
-        feedback.info(f"{noted} of {len(rows)} zones have a remark in the field note.")
+        feedback.info(f'{noted} of {len(rows)} zones have a remark in the field "note".')
     return {"OUTPUT": output.source}
