@@ -1,11 +1,13 @@
-"""A model's card in words."""
+"""Describe a model to the user, in tables and sentences.
+
+The facts come from the model's card, which is the description that is stored in its file.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from ...models.format.card import Card, Scores, Target
+from ...models.format.card import Band, Card, Scores, Target
 from ...models.format.station_card import StationCard
 from ..data.description import titles
 from .page import ReportTable, number
@@ -18,7 +20,9 @@ METHOD_NAMES = {
     "network": "hidden-layer network",
     "blend": "this model, calibrated",
 }
-_SCORES = {
+"""What the user reads for each method of correcting station forecasts."""
+
+_SCORE_TITLES = {
     "count": "Held-out labels",
     "rmse": "RMSE",
     "mae": "MAE",
@@ -27,113 +31,140 @@ _SCORES = {
     "crps": "CRPS",
     "coverage_90": "In the 90 % interval",
 }
+_SCORE_NOTES = (
+    "RMSE is the root mean squared error, and MAE is the mean absolute error.",
+    "R² is the share of the variation that is explained.",
+    "CRPS is the error of the whole predicted distribution; lower is better.",
+)
 
 
-def shape_of(distribution: str, target: Target) -> str:
-    """Such as "quantile, at least 0"."""
+def _distribution_name(distribution: str, target: Target) -> str:
+    """Return a target's distribution with its bounds, such as "quantile, at least 0"."""
     if not target.has_variance:
         return "no variance"
-    limits = (("at least", target.low), ("at most", target.high))
-    return ", ".join([distribution, *(f"{words} {x:g}" for words, x in limits if x is not None)])
+    words = [distribution]
+    if target.low is not None:
+        words.append(f"at least {target.low:g}")
+    if target.high is not None:
+        words.append(f"at most {target.high:g}")
+    return ", ".join(words)
 
 
 def distributions(card: Card) -> list[str]:
     """Return a sentence on each target's distribution, for the log."""
     if card.distribution == "normal":
-        meaning = "its error bars reach as far down as up"
+        meaning = "Its error bars are equally long on both sides."
     else:
-        meaning = "its error bars can reach further on one side than on the other"
+        meaning = "Its error bars can be longer on one side than on the other."
     return [
-        f"The distribution of {title} is {shape_of(card.distribution, target)}: {meaning}."
+        f"The distribution of {title} is {_distribution_name(card.distribution, target)}. {meaning}"
         for title, target in zip(titles(card.targets), card.targets, strict=True)
     ]
 
 
-def score_table(names: Sequence[str], scores: Sequence[Scores]) -> ReportTable:
+def _score_table(names: Sequence[str], scores: Sequence[Scores]) -> ReportTable:
+    """Return a table with a row of held-out scores for each name."""
     rows = [
-        [name, *(number(own.get(key), percent=key.startswith("coverage")) for key in _SCORES)]
-        for name, own in zip(names, scores, strict=False)
+        [name, *(number(row.get(key), percent=key.startswith("coverage")) for key in _SCORE_TITLES)]
+        for name, row in zip(names, scores, strict=False)
     ]
-    return ReportTable("Scores on held-out labels", ["", *_SCORES.values()], rows)
+    header = ["", *_SCORE_TITLES.values()]
+    return ReportTable("Scores on held-out labels", header, rows, _SCORE_NOTES)
 
 
-def _facts(facts: Mapping[str, Any]) -> ReportTable:
+def _facts_table(facts: Mapping[str, str | None]) -> ReportTable:
+    """Return a table with a row for each fact that is not empty."""
     return ReportTable("Model", [], [[key, value] for key, value in facts.items() if value])
 
 
 def deviation_table(card: Card) -> list[ReportTable]:
-    """Empty, unless the model is distilled."""
+    """Return a list with one table, of how far a distilled model deviates from its ensemble.
+
+    The list is empty if the model is not distilled.
+    """
     if not card.distilled:
         return []
+    keys = ("mean", "aleatoric", "epistemic")
     rows = [
-        [title, *(number(own.get(key), percent=True) for key in ("mean", "aleatoric", "epistemic"))]
-        for title, own in zip(titles(card.targets), card.distilled.deviation, strict=False)
+        [title, *(number(deviation.get(key), percent=True) for key in keys)]
+        for title, deviation in zip(titles(card.targets), card.distilled.deviation, strict=False)
     ]
-    note = "Root mean squares on held-out ground, as shares of the ensemble's standard deviation."
-    return [
-        ReportTable(
-            "Deviation from the ensemble",
-            ["", "Mean", "Aleatoric sd", "Epistemic sd"],
-            rows,
-            [note],
+    header = ["", "Mean", "Aleatoric standard deviation", "Epistemic standard deviation"]
+    notes = [
+        "Each number is the root mean squared difference from the ensemble on held-out ground.",
+        "It is given as a share of the ensemble's standard deviation. Lower is better.",
+    ]
+    return [ReportTable("Deviation from the ensemble", header, rows, notes)]
+
+
+def _model_facts(card: Card) -> dict[str, str | None]:
+    facts: dict[str, str | None] = {"Members": str(card.members), "Pixel size": "any"}
+    if card.distilled:
+        facts["Members"] = f"{card.distilled.members}, distilled into one"
+    if size := card.pixel_size:
+        facts["Pixel size"] = f"{size[0]:.4g} × {size[1]:.4g} m"
+    if card.tile_size:
+        facts["Tile size"] = str(card.tile_size)
+    if card.overlap is not None:
+        facts["Overlap"] = str(card.overlap)
+    facts["Made from"] = card.origin
+    if training := card.training:
+        facts["Architecture"] = training.architecture
+        facts["Training"] = (
+            f"{training.steps:,} steps on {training.labels:,} labelled pixels, "
+            f"with the {training.loss} loss"
         )
-    ]
+    return facts
+
+
+def _band_row(band_number: int, band: Band) -> list[str]:
+    low, high = (number(band.range.low), number(band.range.high)) if band.range else ("", "")
+    remark = "may be missing" if band.optional else ""
+    return [str(band_number), band.name or "", low, high, remark]
 
 
 def describe(card: Card) -> list[ReportTable]:
-    size, training = card.pixel_size, card.training
-    facts = {
-        "Members": f"{card.distilled.members}, distilled into one"
-        if card.distilled
-        else str(card.members),
-        "Pixel size": f"{size[0]:.4g} × {size[1]:.4g} m" if size else "any",
-        "Tile size": card.tile_size and str(card.tile_size),
-        "Overlap": None if card.overlap is None else str(card.overlap),
-        "Made from": card.origin,
-        "Architecture": training and training.architecture,
-        "Training": training
-        and f"{training.steps:,} steps by {training.loss} on {training.labels:,} labelled pixels",
-    }
-    bands = [
-        [
-            str(index),
-            band.name or "",
-            *((number(band.range.low), number(band.range.high)) if band.range else ("", "")),
-            "may be missing" * band.optional,
-        ]
-        for index, band in enumerate(card.bands, 1)
-    ]
+    """Return the tables that describe a raster model. Its held-out scores, if any, come last."""
+    band_header = ["Band", "Name", "Range in training: from", "to", ""]
+    bands = [_band_row(band_number, band) for band_number, band in enumerate(card.bands, 1)]
     targets = [
-        [title, target.units or "", shape_of(card.distribution, target)]
+        [title, target.units or "", _distribution_name(card.distribution, target)]
         for title, target in zip(titles(card.targets), card.targets, strict=True)
     ]
     tables = [
-        _facts(facts),
-        ReportTable("Predictors", ["Band", "Name", "Trained from", "to", ""], bands),
+        _facts_table(_model_facts(card)),
+        ReportTable("Predictors", band_header, bands),
         ReportTable("Targets", ["Name", "Units", "Distribution"], targets),
+        *deviation_table(card),
     ]
-    tables += deviation_table(card)
-    return tables + ([score_table(titles(card.targets), training.scores)] if training else [])
+    if card.training:
+        tables.append(_score_table(titles(card.targets), card.training.scores))
+    return tables
 
 
 def describe_stations(card: StationCard) -> list[ReportTable]:
+    """Return two tables for a station model: its facts, and the held-out scores of each method."""
     columns = card.columns
-    forecast = columns.members or filter(None, (columns.mean, columns.sd, columns.variance))
+    forecast_fields = columns.members or filter(None, (columns.mean, columns.sd, columns.variance))
+    station = None
+    if columns.station:
+        station = f"{columns.station} ({len(card.stations):,} seen in training)"
     blend = (f"{weight:.0%} {METHOD_NAMES.get(name, name)}" for name, weight in card.blend.items())
     facts = {
         "Observation": f"{columns.observation} {card.target.units or ''}".strip(),
-        "Forecast": ", ".join(forecast),
+        "Forecast": ", ".join(forecast_fields),
         "Date": columns.date,
-        "Station": columns.station and f"{columns.station} ({len(card.stations):,} known)",
+        "Station": station,
         "Lead time": columns.lead,
         "Further predictors": ", ".join([*columns.predictors, *card.features.place]),
-        "Distribution": shape_of(card.distribution, card.target),
+        "Distribution": _distribution_name(card.distribution, card.target),
         "Method": ", ".join(blend),
         "Trained on": f"{card.rows:,} rows",
     }
     names = [METHOD_NAMES.get(name, name) for name in card.scores]
-    return [_facts(facts), score_table(names, list(card.scores.values()))]
+    return [_facts_table(facts), _score_table(names, list(card.scores.values()))]
 
 
 def as_text(tables: Sequence[ReportTable]) -> str:
+    """Return tables as plain text for the log, with an empty line between them."""
     return "\n\n".join(table.as_text() for table in tables)

@@ -1,4 +1,4 @@
-"""The correlation of a map's errors, in words."""
+"""Describe the correlation of a map's errors in words."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _LEAST_SHARE = 0.02
 
 
 def _distance(length: float, unit: str) -> str:
-    """Return a length in metres or in pixels, with about one digit."""
+    """Return a length in metres or in pixels as text, rounded to one significant digit."""
     length = float(f"{length:.1g}")
     if unit == "pixel":
         return "1 pixel" if length == 1 else f"{length:,g} pixels"
@@ -17,18 +17,22 @@ def _distance(length: float, unit: str) -> str:
 
 
 def correlation_in_words(correlation: Correlation, unit: str) -> str:
-    """Return one or two sentences. `unit` is that of the ranges: metre or pixel."""
-    parts = [part for part in correlation.parts if part[0] >= _LEAST_SHARE]
+    """Return one or two sentences that say over what distance the errors are correlated.
+
+    `unit` is the unit of the correlation's ranges: "metre" or "pixel".
+    """
+    parts = [(share, reach) for share, reach in correlation.parts if share >= _LEAST_SHARE]
     if parts:
-        _, strongest = max(parts)
-        main, furthest = _distance(strongest, unit), _distance(max(own for _, own in parts), unit)
+        _, strongest_reach = max(parts)
+        main = _distance(strongest_reach, unit)
+        furthest = _distance(max(reach for _, reach in parts), unit)
         weaker = "" if furthest == main else f", and more weakly up to {furthest}"
         text = f"Errors are correlated over about {main}{weaker}."
     else:
-        text = "Errors hardly depend on the distance between pixels."
+        text = "The correlation of the errors hardly depends on the distance between pixels."
     if correlation.constant >= _LEAST_SHARE:
         text += (
-            f" The whole map shares {correlation.constant:.0%} of their variance, and that part "
-            "does not average out in any zone."
+            f" The whole map shares {correlation.constant:.0%} of their variance. This part of "
+            "the error does not average out, however large a zone is."
         )
     return text

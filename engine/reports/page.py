@@ -1,4 +1,8 @@
-"""A page: a verdict, then sections of tables and figures. Users' text stays text in it."""
+"""Write a report as an HTML page, with verdicts at the top and then tables and figures.
+
+A verdict is a short paragraph that sums up the result. All text is escaped, so a name that the user
+gave is never read as HTML.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,10 @@ TEMPLATE = Path(__file__).parents[2] / "resources" / "report.html"
 
 
 def number(value: float | None, percent: bool = False) -> str:
-    """With about four digits, and a dash for a score that is undefined."""
+    """Return a number as text with about four digits, or a dash if it is undefined.
+
+    With `percent`, the number is a share, and 0.5 is shown as 50.0 %.
+    """
     if value is None or not math.isfinite(value):
         return "–"
     if percent:
@@ -22,12 +29,15 @@ def number(value: float | None, percent: bool = False) -> str:
 
 @dataclass(frozen=True)
 class ReportTable:
+    """A table of text, with notes below it. It can be shown in a page or in the log."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
 
     def as_text(self) -> str:
+        """Return the table as plain text, with its columns aligned."""
         rows = [row for row in (self.header, *self.rows) if row]
         widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -38,9 +48,9 @@ class ReportTable:
 class Picture:
     title: str
     caption: str
-    """How to read it."""
+    """A sentence or two that tell the user how to read the picture."""
     png: str
-    """In base 64."""
+    """The PNG file, encoded in base64."""
 
 
 @dataclass(frozen=True)

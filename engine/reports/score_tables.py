@@ -1,4 +1,4 @@
-"""Scores as tables, for the log and the report."""
+"""Lay out the scores of a map and of its baselines as tables, for the log and the report."""
 
 from __future__ import annotations
 
@@ -7,34 +7,45 @@ from typing import Any
 
 from .page import ReportTable, number
 
-_SCORES = {
-    "count": "Labels",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "mse": "MSE",
-    "bias": "Bias",
-    "bias_percent": "Bias, %",
-    "smape": "SMAPE, %",
+_SCORE_TITLES = {
+    "count": "Number of labels",
+    "rmse": "Root mean squared error (RMSE)",
+    "mae": "Mean absolute error (MAE)",
+    "mse": "Mean squared error (MSE)",
+    "bias": "Bias (predicted minus observed)",
+    "bias_percent": "Bias, in %",
+    "smape": "Symmetric percentage error (SMAPE), in %",
     "correlation": "Correlation",
-    "r2": "R²",
+    "r2": "Share of the variation explained (R²)",
     "effective_resolution": "Effective resolution",
-    "crps": "CRPS",
-    "coverage_90": "In the 90 % interval",
-    "width_90": "Width of that interval",
-    "spread_error_ratio": "Spread / error",
+    "crps": "Error of the whole distribution (CRPS)",
+    "coverage_90": "Labels in the 90 % interval",
+    "width_90": "Mean width of the 90 % interval",
+    "spread_error_ratio": "Ratio of spread to error (1 is right)",
 }
-_EVENTS = {
-    "events": "Events",
+_EVENT_TITLES = {
+    "events": "Number of observed events",
     "pod": "Probability of detection",
     "far": "False alarm ratio",
     "hss": "Heidke skill score",
     "average_precision": "Average precision",
     "brier": "Brier score",
 }
+
+_SOURCES = {
+    "mean": "its mean alone",
+    "mean and variance": "a normal distribution with its mean and variance",
+    "quantiles": "its quantiles",
+    "exceedance": "its probabilities of exceedance",
+}
+"""The words for each value that `crps_from` and `probability_from` can have."""
+
 ScoreEntry = Mapping[str, Any]
+"""The scores of one map for one target, or for one event, as they are written to JSON."""
 
 
 def event_name(threshold: float) -> str:
+    """Return the condition for an event, such as "≥ 10". For a threshold of 0 it is "> 0"."""
     return f"≥ {threshold:g}" if threshold else "> 0"
 
 
@@ -42,51 +53,62 @@ def _table(
     title: str,
     names: Sequence[str],
     columns: Sequence[ScoreEntry],
-    labels: Mapping[str, str],
-    notes: list[str],
+    row_titles: Mapping[str, str],
+    first_note: str,
 ) -> ReportTable:
+    """Return a table with a column for each map, and notes that explain any undefined scores."""
     rows = [
-        [label, *(number(own[key], key.startswith("coverage")) for own in columns)]
-        for key, label in labels.items()
+        [row_title, *(number(scores[key], key.startswith("coverage")) for scores in columns)]
+        for key, row_title in row_titles.items()
     ]
-    for name, own in zip(names, columns, strict=True):
-        reasons = dict.fromkeys(r for key, r in own["undefined"].items() if key in labels)
-        notes += [f"A dash for {name} means that {', or '.join(reasons)}."] * bool(reasons)
+    notes = [first_note]
+    for name, scores in zip(names, columns, strict=True):
+        reasons = [reason for key, reason in scores["undefined"].items() if key in row_titles]
+        if reasons:
+            because = ", or ".join(dict.fromkeys(reasons))
+            notes.append(f'For "{name}", a dash marks a score that is missing because {because}.')
     return ReportTable(title, ["", *names], rows, notes)
 
 
-def score_tables(target: str, scores: Sequence[ScoreEntry]) -> list[ReportTable]:
-    """For one target, with the user's map first."""
-    names, own = [each["map"] for each in scores], scores[0]
-    notes = [f"The CRPS of {names[0]} is from its {own['crps_from']}."]
-    labels = {key: label for key, label in _SCORES.items() if key in own}
-    if unit := own.get("effective_resolution_unit"):
-        labels["effective_resolution"] += f", {unit}s"
-    tables = [_table(f"Scores of {target}", names, scores, labels, notes)]
-    for events in zip(*(each.get("thresholds", ()) for each in scores), strict=True):
-        source = [f"The probabilities of {names[0]} are from its {events[0]['probability_from']}."]
-        tables.append(
-            _table(f"Event: {event_name(events[0]['threshold'])}", names, events, _EVENTS, source)
-        )
-    rows = [
-        [
-            each["map"],
-            *(
-                f"{number(d['difference'])} ({number(d['low'])} to {number(d['high'])})"
-                for d in each["differences"].values()
-            ),
+def _difference_table(name: str, baselines: Sequence[ScoreEntry]) -> ReportTable:
+    """Return how the scores of the map called `name` differ from those of each baseline."""
+    rows = []
+    for baseline in baselines:
+        cells = [
+            f"{number(score['difference'])} ({number(score['low'])} to {number(score['high'])})"
+            for score in baseline["differences"].values()
         ]
-        for each in scores
-        if "differences" in each
+        rows.append([baseline["map"], *cells])
+    notes = [
+        f'Each number is the score of "{name}" minus that of the other product. '
+        f'A negative number means that "{name}" is better.',
+        "The brackets hold a 95 % confidence interval, found by resampling blocks of ground. "
+        "If it includes zero, the difference may be due to chance.",
     ]
-    if rows:
-        note = (
-            f"Below zero, {names[0]} is better. "
-            "In brackets: a 95 % interval, by drawing blocks of ground."
-        )
-        tables.append(
-            ReportTable(
-                f"{names[0]} less each other product", ["", "RMSE", "MAE", "CRPS"], rows, [note]
-            )
-        )
+    return ReportTable(
+        "Differences from the other products", ["", "RMSE", "MAE", "CRPS"], rows, notes
+    )
+
+
+def score_tables(target: str, scores: Sequence[ScoreEntry]) -> list[ReportTable]:
+    """Return the tables for one target: its scores, each event's scores, and the differences.
+
+    `scores` has one entry for each map, and the user's map is the first.
+    """
+    names = [entry["map"] for entry in scores]
+    first = scores[0]
+    row_titles = {key: title for key, title in _SCORE_TITLES.items() if key in first}
+    if unit := first.get("effective_resolution_unit"):
+        row_titles["effective_resolution"] += f", in {unit}s"
+    note = f'The CRPS of "{names[0]}" is calculated from {_SOURCES[first["crps_from"]]}.'
+    tables = [_table(f"Scores of {target}", names, scores, row_titles, note)]
+
+    for events in zip(*(entry.get("thresholds", ()) for entry in scores), strict=True):
+        title = f"Scores of the event: value {event_name(events[0]['threshold'])}"
+        source = _SOURCES[events[0]["probability_from"]]
+        note = f'For "{names[0]}", these scores are calculated from {source}.'
+        tables.append(_table(title, names, events, _EVENT_TITLES, note))
+
+    if baselines := [entry for entry in scores if "differences" in entry]:
+        tables.append(_difference_table(names[0], baselines))
     return tables

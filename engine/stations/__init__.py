@@ -1,1 +1,1 @@
-"""Correcting ensemble forecasts at stations."""
+"""Correct the bias and the spread of ensemble forecasts at weather stations."""

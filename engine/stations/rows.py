@@ -1,4 +1,8 @@
-"""A table of forecasts as numbers: what is read from it, whatever is then derived."""
+"""Read a table of station forecasts as arrays, with one value for each row.
+
+Here a member is one forecast of the weather ensemble, and the raw ensemble is the forecast before
+any correction. `features.py` derives a model's inputs from these arrays.
+"""
 
 from __future__ import annotations
 
@@ -28,9 +32,11 @@ PLACE_FIELDS = {
     "latitude": ("latitude", "lat"),
     "height": ("elevation", "elev", "altitude", "alt"),
 }
+"""The field names by which each coordinate of a station is recognised."""
 
 
-def _names(columns: Columns) -> list[str]:
+def _field_names(columns: Columns) -> list[str]:
+    """Return the names of all the fields that `columns` refers to."""
     single = columns.observation, columns.date, columns.mean, columns.sd, columns.variance
     return [
         *filter(None, (*single, columns.station, columns.lead)),
@@ -39,27 +45,35 @@ def _names(columns: Columns) -> list[str]:
     ]
 
 
-def plain_id(station: str) -> str:
-    """Spreadsheets drop an id's leading zeros, and may give it decimals."""
+def normalised_id(station: str) -> str:
+    """Return a station's id in lower case. A whole number loses its leading zeros and any ".0".
+
+    Spreadsheets drop an id's leading zeros and may give it decimals, so 007, 7 and 7.0 must match.
+    """
     return re.sub(r"^0*(\d+?)(\.0*)?$", r"\1", station).casefold()
 
 
 @dataclass(frozen=True)
 class Rows:
+    """The rows of a table of forecasts. In its arrays of numbers, a missing value is NaN."""
+
     table: Table
     columns: Columns
+    """Which of the table's fields hold the observation, the date, the members, and so on."""
 
     @classmethod
     def read(cls, source: str, columns: Columns) -> Rows:
-        table = read_table(source, _names(columns))
+        table = read_table(source, _field_names(columns))
         if not len(table):
-            raise Refusal(f"{table.name} has no rows below its header.")
+            raise Refusal(f"{table.name} has no rows below its header. Give a table of forecasts.")
         return cls(table, columns)
 
     def has(self, field: str) -> bool:
+        """Return whether the table has this field."""
         return field_key(field) in map(field_key, self.table.columns.column_names)
 
     def numbers(self, field: str) -> Floats:
+        """Return a field's values, with NaN in place of the nodata value."""
         values = self.table.numbers(field)
         return np.where(values == self.columns.nodata, np.nan, values)
 
@@ -74,13 +88,18 @@ class Rows:
 
     @cached_property
     def members(self) -> Floats:
-        """(member, row). A member that the table lacks is missing, as long as most are there."""
+        """The members' forecasts, with the shape (member, row).
+
+        A member whose field the table lacks is all NaN, provided that the table has more than half
+        of the members. Otherwise the table is refused.
+        """
         fields = self.columns.members
-        enough = 2 * sum(map(self.has, fields)) > len(fields)
-        lacking = np.full(len(self.table), np.nan)
-        return np.array(
-            [lacking if enough and not self.has(f) else self.numbers(f) for f in fields], np.float32
-        )
+        has_most = 2 * sum(map(self.has, fields)) > len(fields)
+        missing = np.full(len(self.table), np.nan)
+        values = [
+            missing if has_most and not self.has(field) else self.numbers(field) for field in fields
+        ]
+        return np.array(values, np.float32)
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
@@ -92,22 +111,28 @@ class Rows:
         spread = self.numbers(field)
         if (spread < 0).any():
             raise Refusal(
-                f"{field} in {self.table.name} has negative values, such as {np.nanmin(spread):g}, "
-                "so it is no spread; check the field, and NODATA."
+                f"The field {field} in {self.table.name} has negative values, such as "
+                f"{np.nanmin(spread):g}, so it cannot be a standard deviation or a variance. "
+                "Check that it is the right field. If that number marks missing values, give it "
+                "as NODATA in training."
             )
-        return self.numbers(columns.mean or ""), spread if columns.sd else np.sqrt(spread)
+        sd = spread if columns.sd else np.sqrt(spread)
+        return self.numbers(columns.mean or ""), sd
 
-    def raw_quantiles(self, levels: Sequence[float], rows: Integers) -> Floats:
-        """Of the raw ensemble, as (level, row)."""
+    def raw_quantiles(self, levels: Sequence[float], indices: Integers) -> Floats:
+        """Return the raw ensemble's quantiles for the rows at `indices`, as (level, row).
+
+        If the table has only a mean and a spread, they are those of a normal distribution.
+        """
         if self.columns.members:
-            return member_quantiles(self.members[:, rows], levels)
+            return member_quantiles(self.members[:, indices], levels)
         mean, sd = self.moments
-        quantiles: Floats = mean[rows] + np.outer(ndtri(levels), np.nan_to_num(sd[rows]))
+        quantiles: Floats = mean[indices] + np.outer(ndtri(levels), np.nan_to_num(sd[indices]))
         return quantiles
 
     @cached_property
     def stations(self) -> tuple[list[str], Integers]:
-        """The distinct ids, with "" for none, and each row's place among them."""
+        """The distinct station ids, and each row's index in that list. A missing id is empty."""
         if not self.columns.station:
             return [""], np.zeros(len(self.table), int)
         column = self.table.columns[self.table.field(self.columns.station)]
@@ -116,38 +141,53 @@ class Rows:
         ids = ["" if text.casefold() in MISSING else text for text in ids]
         return ids, pc.index_in(column, values).to_numpy()
 
-    def place_field(self, what: str) -> str | None:
-        return next((self.table.field(name) for name in PLACE_FIELDS[what] if self.has(name)), None)
+    def place_field(self, coordinate: str) -> str | None:
+        """Return the field that holds the "longitude", "latitude" or "height", if there is one."""
+        for name in PLACE_FIELDS[coordinate]:
+            if self.has(name):
+                return self.table.field(name)
+        return None
 
-    def place(self, what: str) -> Floats | None:
-        """`longitude`, `latitude` or `height`, from a field of that name or from the geometry."""
-        if field := self.place_field(what):
+    def place(self, coordinate: str) -> Floats | None:
+        """Return each row's "longitude", "latitude" or "height", or None if the table lacks it.
+
+        It comes from a field with a fitting name. Without one, the longitude and the latitude come
+        from the geometries.
+        """
+        if field := self.place_field(coordinate):
             return self.numbers(field)
-        if what == "height" or self.table.geometries is None or not self.table.crs:
+        if coordinate == "height" or self.table.geometries is None or not self.table.crs:
             return None
-        return self._degrees[what == "latitude"]
+        longitude, latitude = self._degrees
+        return latitude if coordinate == "latitude" else longitude
 
     @cached_property
     def _degrees(self) -> tuple[Floats, Floats]:
+        """The longitude and the latitude of each geometry's centroid, or NaN where unknown."""
         x, y = shapely.bounds(shapely.centroid(self.table.geometries))[:, :2].T
+        # Many rows share a place. Each place becomes a complex number, and is transformed once.
         places, index = np.unique(x + 1j * y, return_inverse=True)
-        known, found = ~np.isnan(places), np.full((2, len(places)), np.nan)
-        if known.any():
-            found[:, known] = transform_points(
-                self.table.crs, CRS.from_epsg(4326), places.real[known], places.imag[known]
+        is_valid = ~np.isnan(places)
+        degrees = np.full((2, len(places)), np.nan)
+        if is_valid.any():
+            degrees[:, is_valid] = transform_points(
+                self.table.crs, CRS.from_epsg(4326), places.real[is_valid], places.imag[is_valid]
             )
-        found[np.isinf(found)] = np.nan
-        return found[0, index], found[1, index]
+        degrees[np.isinf(degrees)] = np.nan
+        return degrees[0, index], degrees[1, index]
 
 
 def moments_of(members: Floats) -> tuple[Floats, Floats]:
-    """Of the members that are there. One alone has no standard deviation."""
+    """Return each row's mean and standard deviation over the members that are not missing.
+
+    `members` has the shape (member, row). With a single member, the standard deviation is NaN.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         return np.nanmean(members, axis=0, dtype=float), np.nanstd(members, axis=0, ddof=1)
 
 
 def member_quantiles(members: Floats, levels: Sequence[float]) -> Floats:
-    """Of the empirical distribution of the members that are there."""
-    places = np.outer(levels, (~np.isnan(members)).sum(axis=0)).astype(int)
-    return np.take_along_axis(np.sort(members, axis=0), places, 0)
+    """Return the empirical quantiles of the members that are not missing, as (level, row)."""
+    ranks = np.outer(levels, (~np.isnan(members)).sum(axis=0)).astype(int)
+    return np.take_along_axis(np.sort(members, axis=0), ranks, 0)

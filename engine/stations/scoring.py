@@ -1,4 +1,7 @@
-"""Scores of the raw ensemble and of the corrected forecasts, on rows with an observation."""
+"""Score the raw ensemble and the corrected forecasts.
+
+In these functions, `indices` says which of the table's rows to score. Each needs an observation.
+"""
 
 from __future__ import annotations
 
@@ -11,69 +14,81 @@ from ...models.format.card import Scores
 from ..statistics.scores.events import happens
 from ..statistics.scores.forecasts import Forecasts
 from ..statistics.scores.formulas import CRPS_LEVELS
-from ..statistics.scores.scorer import Forecast, Scorer, plain
+from ..statistics.scores.scorer import Forecast, Scorer, for_json
 from ..support.arrays import Floats, Integers
 from .rows import Rows
 
-
-def raw_forecast(rows: Rows, which: Integers) -> Forecast:
-    mean, sd = (values[which] for values in rows.moments)
-    return Forecast(mean, np.nan_to_num(sd) ** 2, rows.raw_quantiles(CRPS_LEVELS, which))
+_PIT_BINS = 10
+_MOST_RANK_BINS = 20
 
 
-def raw_scores(rows: Rows, which: Integers) -> Scores:
+def raw_forecast(rows: Rows, indices: Integers) -> Forecast:
+    """Return the raw ensemble's mean, variance and quantiles. A missing spread counts as zero."""
+    mean, sd = (values[indices] for values in rows.moments)
+    return Forecast(mean, np.nan_to_num(sd) ** 2, rows.raw_quantiles(CRPS_LEVELS, indices))
+
+
+def raw_scores(rows: Rows, indices: Integers) -> Scores:
+    """Return the raw ensemble's scores, as a model's card holds them."""
     scorer = Scorer(CRPS_LEVELS)
-    scorer.add(raw_forecast(rows, which), rows.observed[which])
+    scorer.add(raw_forecast(rows, indices), rows.observed[indices])
     return scorer.summary()
 
 
-def ranks(rows: Rows, which: Integers) -> tuple[Floats, int]:
-    """Each observation's place in the raw ensemble, from 0 to 1, and how many bins suit that."""
-    observed = rows.observed[which]
+def ranks(rows: Rows, indices: Integers) -> tuple[Floats, int]:
+    """Return each observation's rank in the raw ensemble, from 0 to 1, and a number of bins.
+
+    The number of bins suits a histogram of the ranks. Ties are broken at random. With fewer than
+    two members, the raw forecast's probability of a lower value (the PIT) stands for the rank.
+    """
+    observed = rows.observed[indices]
     if len(rows.columns.members) < 2:
-        pit = Scorer(CRPS_LEVELS).pit(raw_forecast(rows, which), observed)
-        return observed * np.nan if pit is None else pit, 10
-    members, stored = rows.members[:, which], observed.astype(np.float32)
-    below, tied = (members < stored).sum(axis=0), (members == stored).sum(axis=0)
-    drawn = below + np.random.default_rng(0).random(len(which)) * (tied + 1)
-    return drawn / ((~np.isnan(members)).sum(axis=0) + 1), min(len(members) + 1, 20)
+        pit = Scorer(CRPS_LEVELS).pit(raw_forecast(rows, indices), observed)
+        if pit is None:
+            pit = np.full_like(observed, np.nan)
+        return pit, _PIT_BINS
+    members = rows.members[:, indices]
+    observed = observed.astype(np.float32)  # The members are float32, and ties must be found.
+    below, tied = (members < observed).sum(axis=0), (members == observed).sum(axis=0)
+    rank = below + np.random.default_rng(0).random(len(indices)) * (tied + 1)
+    present = (~np.isnan(members)).sum(axis=0)
+    return rank / (present + 1), min(len(members) + 1, _MOST_RANK_BINS)
 
 
 class Comparison:
-    """The corrected forecasts beside the raw ones, gathered in batches."""
+    """Scores the corrected forecasts and the raw ensemble on the same rows, batch by batch."""
 
     def __init__(self, rows: Rows, thresholds: Sequence[float]) -> None:
-        self._rows, self._thresholds = rows, thresholds
+        self._rows = rows
+        self._thresholds = thresholds
         self._scorers = {
             "corrected": Scorer(CRPS_LEVELS, thresholds),
             "raw": Scorer(CRPS_LEVELS, thresholds),
         }
 
-    def add(self, which: Integers, corrected: Forecasts) -> None:
-        mixture = corrected.mixture
-        probabilities = {t: mixture.exceedance(t) for t in self._thresholds}
-        own = Forecast(
-            corrected.mean, corrected.variance, mixture.quantiles(CRPS_LEVELS), probabilities
+    def add(self, indices: Integers, forecasts: Forecasts) -> None:
+        """Add a batch of rows, with the corrected forecasts for them."""
+        mixture = forecasts.mixture
+        probabilities = {threshold: mixture.exceedance(threshold) for threshold in self._thresholds}
+        corrected = Forecast(
+            forecasts.mean, forecasts.variance, mixture.quantiles(CRPS_LEVELS), probabilities
         )
-        raw = raw_forecast(self._rows, which)
+        raw = raw_forecast(self._rows, indices)
         if self._rows.columns.members:
-            members = self._rows.members[:, which]
+            # The raw probability of an event is the share of the members that forecast it.
+            members = self._rows.members[:, indices]
             present = (~np.isnan(members)).sum(axis=0)
-            raw.probabilities.update(
-                {t: happens(members, t).sum(axis=0) / present for t in self._thresholds}
-            )
-        for scorer, forecast in zip(self._scorers.values(), (own, raw), strict=True):
-            scorer.add(forecast, self._rows.observed[which])
+            for threshold in self._thresholds:
+                raw.probabilities[threshold] = happens(members, threshold).sum(axis=0) / present
+        observed = self._rows.observed[indices]
+        self._scorers["corrected"].add(corrected, observed)
+        self._scorers["raw"].add(raw, observed)
 
     def scores(self, target: str | None) -> list[dict[str, Any]]:
-        return [
-            plain(
-                {
-                    "map": name,
-                    "target": target,
-                    **s.scores(),
-                    "thresholds": [plain(e.scores()) for e in s.events],
-                }
-            )
-            for name, s in self._scorers.items()
-        ]
+        """Return the corrected forecasts' scores and then the raw ones, as they go into JSON."""
+        entries = []
+        for name, scorer in self._scorers.items():
+            scores: dict[str, Any] = {"map": name, "target": target, **scorer.scores()}
+            scores["thresholds"] = [for_json(event.scores()) for event in scorer.events]
+            entries.append(for_json(scores))
+        return entries

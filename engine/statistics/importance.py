@@ -19,5 +19,9 @@ def permutation_importance(
     """
     if not groups:
         return {}
-    usual = loss_with(np.zeros_like(next(iter(groups.values()))))
-    return {name: 100 * (loss_with(mask) - usual) / abs(usual) for name, mask in groups.items()}
+    nothing_replaced = np.zeros_like(next(iter(groups.values())))
+    usual_loss = loss_with(nothing_replaced)
+    return {
+        name: 100 * (loss_with(mask) - usual_loss) / abs(usual_loss)
+        for name, mask in groups.items()
+    }

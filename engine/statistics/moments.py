@@ -12,25 +12,29 @@ from ..support.arrays import Floats
 def merge_moments(
     means: Floats, variances: Floats | None, roles: Collection[str]
 ) -> dict[str, Floats]:
-    """The layers named by `roles`, from arrays of (member, target, …).
+    """Return the ensemble's layers that `roles` names: mean, aleatoric, epistemic, variance or sd.
 
-    By the law of total variance, total = mean(vᵢ) + mean((mᵢ − mean(m))²). Differences from the
-    first member are taken before anything is summed, so values far from zero lose no digits.
-    A pixel that is NaN in any member is NaN in every layer. Further targets, such as
-    probabilities, may have a mean and no variance.
+    The members' means mᵢ and variances vᵢ have the shape (member, target, …). The last targets,
+    such as probabilities, may have a mean and no variance.
+
+    By the law of total variance, the variance is mean(vᵢ) + mean((mᵢ − mean(m))²). The first term
+    is aleatoric and the second is epistemic. Differences from the first member are taken before
+    anything is summed, so values far from zero lose no digits. A pixel that is NaN in any member
+    is NaN in every layer.
     """
     deviations = means - means[0]
-    shift = deviations.mean(axis=0)
+    mean_deviation = deviations.mean(axis=0)
     layers: dict[str, Floats] = {}
     if variances is not None:
         aleatoric = variances.mean(axis=0)
-        missing = np.isnan(shift[: len(aleatoric)] + aleatoric)
+        missing = np.isnan(mean_deviation[: len(aleatoric)] + aleatoric)
         if missing.any():
-            shift[: len(aleatoric)][missing] = aleatoric[missing] = np.nan
+            mean_deviation[: len(aleatoric)][missing] = aleatoric[missing] = np.nan
         layers["aleatoric"] = aleatoric
-    layers["mean"] = means[0] + shift
-    if set(roles) - set(layers):
-        deviations -= shift
+    layers["mean"] = means[0] + mean_deviation
+    needs_epistemic = any(role not in layers for role in roles)
+    if needs_epistemic:
+        deviations -= mean_deviation
         layers["epistemic"] = np.square(deviations, out=deviations).mean(axis=0)
         if variances is not None:
             layers["variance"] = aleatoric + layers["epistemic"][: len(aleatoric)]

@@ -1,4 +1,7 @@
-"""One target's scores for a map and its baselines, on the pixels that all of them have."""
+"""Score one target of a map and of its baselines, on the pixels where all of them have values.
+
+A baseline is another product that the user's map is compared with.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +12,23 @@ import numpy as np
 from rasterio.windows import Window
 
 from ...data.labels.samples import Samples
-from ...statistics.scores.bootstrap import Blocks
-from ...statistics.scores.scorer import Scorer, plain
+from ...statistics.scores.bootstrap import BlockBootstrap
+from ...statistics.scores.scorer import Scorer, for_json
 from ...statistics.scores.spectra import Coherence
 from ...support.arrays import Floats
 from ...support.reservoir import Reservoir
 from .scored_maps import SceneMaps
 
-SAMPLE = ("scene", "row", "column", "observed", "mean", "pit")
-_KEPT = 200_000
+SAMPLE_FIELDS = ("scene", "row", "column", "observed", "mean", "pit")
+"""The columns of `Evaluation.sample`. The last is the probability integral transform (PIT)."""
+
+_SAMPLE_SIZE = 200_000
 _PIXELS_AT_ONCE = 1 << 17
 
 
 class Evaluation:
+    """Gathers the scores of one target, window by window. Its lists begin with the user's map."""
+
     def __init__(
         self,
         target: int,
@@ -31,61 +38,78 @@ class Evaluation:
         pixel: float,
         pixels: int,
     ) -> None:
-        """`names` are the maps', `pixel` is a pixel's side, and `pixels` the size of all scenes."""
-        self._target, self.names = target, names
-        self.scorers = [Scorer(() if i else levels, thresholds) for i in range(len(names))]
+        """`names` holds the name of the map, followed by the names of its baselines.
+
+        `levels` are those of the map's quantiles. `pixel` is the side of a pixel, and `pixels` is
+        the number of pixels in all scenes together.
+        """
+        self._target = target
+        self.names = names
+        baseline_scorers = [Scorer((), thresholds) for _ in names[1:]]
+        self.scorers = [Scorer(levels, thresholds), *baseline_scorers]
         self.spectra = [Coherence(pixel) for _ in names]
-        self._blocks = Blocks(pixels)
-        self.sample = Reservoir(_KEPT)
-        """For the charts: rows of the fields in `SAMPLE`."""
+        self._bootstrap = BlockBootstrap(pixels)
+        self.sample = Reservoir(_SAMPLE_SIZE)
+        """A random sample of the scored pixels for the charts, with the `SAMPLE_FIELDS`."""
         self.unmapped = 0
-        """Labels where one of the maps has no value."""
+        """The number of labels that were left out because one of the maps has no value there."""
 
     def add(
         self, scene: int, window: Window, maps: SceneMaps, planes: Sequence[Floats], labels: Samples
     ) -> None:
-        cells, observed = labels.rows * window.width + labels.columns, labels.values[self._target]
-        values = np.array([plane.ravel().take(cells) for plane in planes])
+        """Score the labels in one window. `planes` is the result of `maps.planes` for it."""
+        indices = labels.rows * window.width + labels.columns
+        observed = labels.values[self._target]
+        values = np.array([plane.ravel().take(indices) for plane in planes])
         labelled = ~np.isnan(observed)
-        known = labelled & ~np.isnan(values).any(axis=0)
-        self.unmapped += int(labelled.sum() - known.sum())
+        scored = labelled & ~np.isnan(values).any(axis=0)
+        self.unmapped += int(labelled.sum() - scored.sum())
         rows, columns = labels.rows + window.row_off, labels.columns + window.col_off
-        if not known.all():
-            values, observed, cells, rows, columns = (
-                a[..., known] for a in (values, observed, cells, rows, columns)
+        if not scored.all():
+            values, observed, indices, rows, columns = (
+                array[..., scored] for array in (values, observed, indices, rows, columns)
             )
-        reference = np.full((window.height, window.width), np.nan, np.float32)
-        reference.ravel()[cells] = observed
-        for spectrum, plane in zip(self.spectra, planes, strict=False):
-            spectrum.add(plane, reference)
-        for part in (slice(i, i + _PIXELS_AT_ONCE) for i in range(0, len(cells), _PIXELS_AT_ONCE)):
-            forecasts = maps.forecasts(values[:, part], self._target)
+
+        label_map = np.full((window.height, window.width), np.nan, np.float32)
+        label_map.ravel()[indices] = observed
+        for spectrum, mean in zip(self.spectra, planes, strict=False):  # The means come first.
+            spectrum.add(mean, label_map)
+
+        for start in range(0, len(indices), _PIXELS_AT_ONCE):
+            batch = slice(start, start + _PIXELS_AT_ONCE)
+            forecasts = maps.forecasts(values[:, batch], self._target)
             losses = [
-                s.add(f, observed[part]) for s, f in zip(self.scorers, forecasts, strict=True)
+                scorer.add(forecast, observed[batch])
+                for scorer, forecast in zip(self.scorers, forecasts, strict=True)
             ]
             if len(losses) > 1:
-                self._blocks.add(scene, rows[part], columns[part], np.array(losses))
+                self._bootstrap.add(scene, rows[batch], columns[batch], np.array(losses))
 
-        def rows_at(picks: Any) -> Floats:
-            own = maps.forecasts(values[:, picks], self._target)[0]
-            pit = self.scorers[0].pit(own, observed[picks])
-            fields = rows[picks], columns[picks], observed[picks], own.mean
+        def sample_rows(picks: Any) -> Floats:
+            forecast = maps.forecasts(values[:, picks], self._target)[0]
+            pit = self.scorers[0].pit(forecast, observed[picks])
+            if pit is None:
+                pit = np.full_like(forecast.mean, np.nan)
+            scenes = np.full(len(picks), scene)
             return np.column_stack(
-                [np.full(len(picks), scene), *fields, own.mean * np.nan if pit is None else pit]
+                [scenes, rows[picks], columns[picks], observed[picks], forecast.mean, pit]
             )
 
-        self.sample.draw(len(cells), rows_at)
+        self.sample.draw(len(indices), sample_rows)
 
     def scores(self, target: str | None, length_unit: str) -> list[dict[str, Any]]:
-        found = []
+        """Return the scores of the map and of each baseline, as they are written to JSON.
+
+        `target` is the target's name, and `length_unit` is the unit of a pixel's side.
+        """
+        entries = []
         for index, (name, scorer) in enumerate(zip(self.names, self.scorers, strict=True)):
             scores: dict[str, Any] = {"map": name, "target": target, **scorer.scores()}
             scores["effective_resolution"] = self.spectra[index].resolution()
             scores["effective_resolution_unit"] = length_unit
-            scores["thresholds"] = [plain(event.scores()) for event in scorer.events]
-            if index:
-                scores["differences"] = {
-                    k: plain(v) for k, v in self._blocks.differences(index).items()
-                }
-            found.append(plain(scores))
-        return found
+            scores["thresholds"] = [for_json(event.scores()) for event in scorer.events]
+            if index > 0:
+                differences = self._bootstrap.differences(index)
+                scores["differences"] = {key: for_json(differences[key]) for key in differences}
+            entries.append(for_json(scores))
+        return entries

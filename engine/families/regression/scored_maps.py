@@ -1,4 +1,8 @@
-"""The layers that are scored: each scene's mean with what belongs to it, read by windows."""
+"""Find the layers that are scored for each scene, and read them window by window.
+
+A scene has a mean, and it may have a variance, quantiles and probabilities of exceedance. It may
+also have baselines, which are other products that the user's map is compared with.
+"""
 
 from __future__ import annotations
 
@@ -18,10 +22,19 @@ from ...io.rasters.resampling import aligned
 from ...io.tags import Tags, check_alike
 from ...statistics.scores.scorer import Forecast
 from ...support.arrays import Floats, Integers
+from ...support.names import counted
 
 _MEAN, _VARIANCE = roles.MEAN.name, roles.VARIANCE.name
 _QUANTILES, _EXCEEDANCE = roles.QUANTILES.name, roles.EXCEEDANCE.name
+
 _PARAMETERS = {_VARIANCE: "VARIANCES", _QUANTILES: "QUANTILES", _EXCEEDANCE: "EXCEEDANCE"}
+"""The id of the job's parameter that gives the layers of each role."""
+
+_VALID_VALUES = (
+    (_VARIANCE, "variance", 0, np.inf),
+    (_EXCEEDANCE, "probability from 0 to 1", -1e-5, 1 + 1e-5),
+)
+"""For each role that is checked: what a message calls its values, and their lowest and highest."""
 
 
 @dataclass(frozen=True)
@@ -42,143 +55,186 @@ def _scene_id(path: str) -> str | None:
         return Tags.of(raster).scene_id
 
 
-def _one_each(means: Sequence[Located], paths: Sequence[str], what: str) -> list[str]:
-    """In the order of the means, whatever the order in which they were given."""
+def _match_to_means(means: Sequence[Located], paths: Sequence[str], parameter: str) -> list[str]:
+    """Return the path that belongs to each mean, in the order of the means.
+
+    Rasters are matched by the scene ids in their tags if that is possible, and otherwise by their
+    places and names. `parameter` is the id of the parameter that gave the paths.
+    """
     if len(means) == 1:
         return list(paths)
-    ids, by_id = [_scene_id(mean.path) for mean in means], {_scene_id(p): p for p in paths}
-    if None not in by_id and len(by_id) == len(ids) and set(ids) == set(by_id):
-        return [by_id[key] for key in ids]
-    found = []
-    for mean, own in zip(means, pair(means, list(map(Located.of, paths)), what), strict=True):
-        own = [raster for raster in own if not mean.grid.difference(raster.grid)]
-        if len(own) != 1:
-            raise Refusal(f"{len(own)} rasters in {what} fit {mean.name}; give one on its grid.")
-        found.append(own[0].path)
-    return found
+    ids = [_scene_id(mean.path) for mean in means]
+    path_by_id = {_scene_id(path): path for path in paths}
+    if None not in path_by_id and len(path_by_id) == len(ids) and set(ids) == set(path_by_id):
+        return [path_by_id[scene_id] for scene_id in ids]
+    matched = []
+    paired = pair(means, [Located.of(path) for path in paths], parameter)
+    for mean, candidates in zip(means, paired, strict=True):
+        on_grid = [raster for raster in candidates if not mean.grid.difference(raster.grid)]
+        if len(on_grid) != 1:
+            raise Refusal(
+                f"{parameter} has {len(on_grid)} rasters that match {mean.name}. Give exactly one, "
+                "with the same CRS, extent and pixel size."
+            )
+        matched.append(on_grid[0].path)
+    return matched
 
 
 @dataclass(frozen=True)
 class SceneFiles:
+    """The files of one scene."""
+
     mean: Located
     others: dict[str, str]
-    """By role."""
+    """The paths of the map's variance, quantiles and probabilities, by role, if they are given."""
     baselines: list[Located]
 
 
 def gather(layers: ScoredLayers) -> list[SceneFiles]:
+    """Sort the given layers by scene, and return the files of each scene."""
     means = [Located.of(path) for path in layers.means]
     others = {
-        role: _one_each(means, paths, name)
-        for role, name in _PARAMETERS.items()
-        if (paths := getattr(layers, name.lower()))
+        role: _match_to_means(means, paths, parameter)
+        for role, parameter in _PARAMETERS.items()
+        if (paths := getattr(layers, parameter.lower()))
     }
     baselines = [Located.of(path) for path in layers.baselines]
-    paired = (
-        pair(means, baselines, "BASELINES")
-        if len(means) > 1 and baselines
-        else [baselines] * len(means)
-    )
-    for mean, own in zip(means, paired, strict=True):
-        if len(own) != len(paired[0]) or (baselines and not own):
+    if len(means) > 1 and baselines:
+        by_scene = pair(means, baselines, "BASELINES")
+    else:
+        by_scene = [baselines] * len(means)
+    for mean, of_scene in zip(means, by_scene, strict=True):
+        if len(of_scene) != len(by_scene[0]) or (baselines and not of_scene):
             raise Refusal(
-                f"{mean.name} has {len(own)} rasters in BASELINES and {means[0].name} has "
-                f"{len(paired[0])}; give each product for every scene."
+                f"BASELINES has {counted(len(of_scene), 'raster')} for {mean.name} and "
+                f"{len(by_scene[0])} for {means[0].name}. Give one raster of each product for "
+                "every scene."
             )
     return [
-        SceneFiles(mean, {role: paths[i] for role, paths in others.items()}, paired[i])
-        for i, mean in enumerate(means)
+        SceneFiles(mean, {role: paths[index] for role, paths in others.items()}, by_scene[index])
+        for index, mean in enumerate(means)
     ]
 
 
 def product_name(rasters: Sequence[Located]) -> str:
-    shared = os.path.commonprefix([raster.name for raster in rasters])
-    return shared if len({r.name for r in rasters}) == 1 else f"{shared.rstrip('0123456789')}…"
+    """Return one name for all the scenes of a product: rain_… for rain_01.tif and rain_02.tif."""
+    names = [raster.name for raster in rasters]
+    prefix = os.path.commonprefix(names)
+    return prefix if len(set(names)) == 1 else f"{prefix.rstrip('0123456789')}…"
 
 
-def _bands(
+def _band_indices(
     raster: Raster, role: str, given: Sequence[float], targets: int
 ) -> list[dict[float, int]]:
-    """For each target, the band of each level or threshold, in rising order."""
-    tags = [raster.dataset.tags(band) for band in raster.bands]
-    found: list[dict[float, int]] = [{} for _ in range(targets)]
+    """Return, for each target, the index of the band of each level or threshold, in rising order.
+
+    The levels or thresholds come from the bands' tags. Without such tags, the `given` ones are
+    used, and the raster must have all the bands of one target before those of the next.
+    """
+    tags_by_band = [raster.dataset.tags(band) for band in raster.bands]
+    indices: list[dict[float, int]] = [{} for _ in range(targets)]
     band_tag = roles.ROLES[role].band_tag
-    if all(band_tag in own for own in tags):
-        for index, own in enumerate(tags):
-            if (target := int(own.get("TARGET", 1))) <= targets:
-                found[target - 1][round(float(own[band_tag]), 12)] = index
+    if all(band_tag in tags for tags in tags_by_band):
+        for index, tags in enumerate(tags_by_band):
+            if (target := int(tags.get("TARGET", 1))) <= targets:
+                indices[target - 1][round(float(tags[band_tag]), 12)] = index
     elif len(given) * targets == raster.count:
         for index in range(raster.count):
-            found[index // len(given)][round(given[index % len(given)], 12)] = index
+            target, position = divmod(index, len(given))
+            indices[target][round(given[position], 12)] = index
     else:
-        name = "QUANTILE_LEVELS" if role == _QUANTILES else "THRESHOLDS"
+        parameter = "QUANTILE_LEVELS" if role == _QUANTILES else "THRESHOLDS"
         raise Refusal(
-            f"{raster.name} does not say what its {raster.count} bands are; give {name}, one for each."
+            f"{raster.name} does not say what its {raster.count} bands are. "
+            f"Give one number for each band in {parameter}."
         )
-    return [dict(sorted(own.items())) for own in found]
+    return [dict(sorted(of_target.items())) for of_target in indices]
+
+
+def _select_targets(raster: Raster, targets: int) -> None:
+    """Select one band for each target. Only a raster with a role in its tags may have more."""
+    if raster.count < targets or (raster.count > targets and not Tags.of(raster).role):
+        raise Refusal(
+            f"{raster.name} has {counted(raster.count, 'band')}, but the labels have {targets}. "
+            "Give a raster with one band for each target variable."
+        )
+    raster.select(raster.bands[:targets])
 
 
 class SceneMaps:
+    """The open rasters of one scene. The baselines are read on the grid of the mean."""
+
     def __init__(
         self, files: SceneFiles, layers: ScoredLayers, targets: int, stack: ExitStack
     ) -> None:
+        """Open and check the files. `targets` is the number of targets, and `stack` closes them."""
         self.mean = stack.enter_context(Raster(files.mean.path))
-        self._others = {role: stack.enter_context(Raster(p)) for role, p in files.others.items()}
-        lists = {_PARAMETERS[role]: ([raster], [role]) for role, raster in self._others.items()}
-        check_alike({"MEANS": ([self.mean], [_MEAN]), **lists})
+        self._others = {
+            role: stack.enter_context(Raster(path)) for role, path in files.others.items()
+        }
+        by_parameter = {
+            _PARAMETERS[role]: ([raster], [role]) for role, raster in self._others.items()
+        }
+        check_alike({"MEANS": ([self.mean], [_MEAN]), **by_parameter})
         baselines = [stack.enter_context(Raster(baseline.path)) for baseline in files.baselines]
-        self.files = [f for r in (self.mean, *self._others.values(), *baselines) for f in r.files]
-        for raster in filter(None, (self.mean, self._others.get(_VARIANCE), *baselines)):
-            if raster.count < targets or (raster.count > targets and not Tags.of(raster).role):
-                raise Refusal(
-                    f"{raster.name} has {raster.count} bands and the labels have {targets}; "
-                    "give one band for each target."
-                )
-            raster.select(raster.bands[:targets])
+        rasters = [self.mean, *self._others.values(), *baselines]
+        self.files = [file for raster in rasters for file in raster.files]
+
+        for raster in (self.mean, self._others.get(_VARIANCE), *baselines):
+            if raster is not None:
+                _select_targets(raster, targets)
         self._baselines = [aligned(raster, self.mean.grid, raster.name) for raster in baselines]
-        self.levels: list[dict[float, int]]
-        self.thresholds: list[dict[float, int]]
-        self.levels, self.thresholds = (
-            _bands(self._others[role], role, given, targets)
-            if role in self._others
-            else [dict[float, int]()] * targets
-            for role, given in (
-                (_QUANTILES, layers.quantile_levels),
-                (_EXCEEDANCE, layers.thresholds),
-            )
-        )
-        self.bands = sum(source.count for source in (self.mean, *self._others.values(), *baselines))
+        self.levels = self._bands_of(_QUANTILES, layers.quantile_levels, targets)
+        """For each target, the index of the band of each quantile level."""
+        self.thresholds = self._bands_of(_EXCEEDANCE, layers.thresholds, targets)
+        """For each target, the index of the band of each threshold."""
+        self.bands = sum(raster.count for raster in rasters)
+        """The number of bands that are read, in all rasters together."""
+
+    def _bands_of(self, role: str, given: Sequence[float], targets: int) -> list[dict[float, int]]:
+        """Return the band indices of the layer with this role. They are empty without the layer."""
+        if role not in self._others:
+            return [{} for _ in range(targets)]
+        return _band_indices(self._others[role], role, given, targets)
 
     def read(self, window: Window) -> tuple[list[Floats], dict[str, Floats]]:
-        """The means of the map and of each baseline, and the map's other layers."""
+        """Return the means of the map and of each baseline, and the map's other layers by role."""
         others = {role: raster.read(window) for role, raster in self._others.items()}
-        for role, low, high in ((_VARIANCE, 0, np.inf), (_EXCEEDANCE, -1e-5, 1 + 1e-5)):
+        for role, noun, low, high in _VALID_VALUES:
             if role in others and ((others[role] < low) | (others[role] > high)).any():
                 raise Refusal(
-                    f"{self._others[role].name} has values that no "
-                    f"{'variance' if role == _VARIANCE else 'probability from 0 to 1'} can have; "
-                    "check that the layers are not swapped, and their nodata value."
+                    f"{self._others[role].name} has values that no {noun} can have. Check that "
+                    "the layers are not swapped, and that their nodata values are set correctly."
                 )
         return [source.read(window) for source in (self.mean, *self._baselines)], others
 
     def planes(
         self, means: Sequence[Floats], others: dict[str, Floats], target: int
     ) -> list[Floats]:
-        """Every map of one target: the means, the variance, the quantiles, the probabilities."""
+        """Return all the bands of one target from the result of `read`, as 2-D arrays.
+
+        The means come first, then the variance, the quantiles and the probabilities.
+        """
         planes = [mean[target] for mean in means]
-        planes += [others[_VARIANCE][target]] if _VARIANCE in others else []
+        if _VARIANCE in others:
+            planes.append(others[_VARIANCE][target])
         planes += [others[_QUANTILES][band] for band in self.levels[target].values()]
-        return planes + [others[_EXCEEDANCE][band] for band in self.thresholds[target].values()]
+        planes += [others[_EXCEEDANCE][band] for band in self.thresholds[target].values()]
+        return planes
 
     def forecasts(self, values: Floats, target: int) -> list[Forecast]:
-        """The map's and each baseline's, from the `planes` at some samples."""
-        levels, thresholds = len(self.levels[target]), self.thresholds[target]
-        ends: Integers = np.cumsum([1 + len(self._baselines), _VARIANCE in self._others, levels])
+        """Return the forecast of the map, followed by the forecast of each baseline.
+
+        `values` holds the values of the `planes` at some pixels, with the shape (plane, pixel).
+        """
+        has_variance = _VARIANCE in self._others
+        level_count = len(self.levels[target])
+        ends: Integers = np.cumsum([1 + len(self._baselines), int(has_variance), level_count])
         means, variance, quantiles, probabilities = np.split(values, ends)
-        own = Forecast(
+        of_map = Forecast(
             means[0],
-            variance[0] if len(variance) else None,
-            quantiles if levels else None,
-            dict(zip(thresholds, probabilities.clip(0, 1), strict=True)),
+            variance[0] if has_variance else None,
+            quantiles if level_count else None,
+            dict(zip(self.thresholds[target], probabilities.clip(0, 1), strict=True)),
         )
-        return [own, *map(Forecast, means[1:])]
+        return [of_map, *(Forecast(mean) for mean in means[1:])]

@@ -1,1 +1,1 @@
-"""How the errors of neighbouring pixels go together."""
+"""The spatial correlation of a map's errors."""

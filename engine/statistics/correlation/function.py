@@ -1,4 +1,4 @@
-"""Correlation functions: their values, their average, and their place in a raster's tags."""
+"""Evaluate and average correlation functions, and read them from a raster's tags."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from ...io.tags import Tags
 from ...support.arrays import Floats
 
 
-def at(correlation: Correlation, distances: Floats) -> Floats:
+def correlation_at(correlation: Correlation, distances: Floats) -> Floats:
+    """Return the correlation of errors at these distances. It is 1 at a distance of zero."""
     values = np.full(distances.shape, correlation.constant)
     for share, reach in correlation.parts:
         values += share * np.exp(-distances / reach)
@@ -25,31 +26,42 @@ def at(correlation: Correlation, distances: Floats) -> Floats:
 def _average(functions: Sequence[Correlation]) -> Correlation:
     if all(function == functions[0] for function in functions):
         return functions[0]
-    shares: dict[float, float] = defaultdict(float)
-    for share, reach in (part for function in functions for part in function.parts):
-        shares[reach] += share / len(functions)
+    share_by_range: dict[float, float] = defaultdict(float)
+    for function in functions:
+        for share, reach in function.parts:
+            share_by_range[reach] += share / len(functions)
     constant = sum(function.constant for function in functions) / len(functions)
-    return Correlation(
-        constant, [(min(1, share), reach) for reach, share in sorted(shares.items())]
-    )
+    parts = [(min(1, share), reach) for reach, share in sorted(share_by_range.items())]
+    return Correlation(constant, parts)
 
 
 def pooled(members: Sequence[list[Errors] | None]) -> list[Errors] | None:
-    """The average over the members, per target. None unless all have one, in the same unit."""
-    known = [errors for errors in members if errors]
-    if not members or len(known) < len(members) or len({e.unit for own in known for e in own}) > 1:
+    """Return each target's error correlation, averaged over the members.
+
+    Each member gives a list with one entry for each target. The result is None if a member has no
+    correlation, or if the ranges are not all in the same unit.
+    """
+    given = [member for member in members if member]
+    units = {errors.unit for member in given for errors in member}
+    if not members or len(given) < len(members) or len(units) > 1:
         return None
     return [
-        Errors(own[0].unit, _average([e.ensemble for e in own]), _average([e.member for e in own]))
-        for own in zip(*known, strict=False)
+        Errors(
+            of_target[0].unit,
+            _average([errors.ensemble for errors in of_target]),
+            _average([errors.member for errors in of_target]),
+        )
+        for of_target in zip(*given, strict=False)
     ]
 
 
 def decode_errors(raster: Raster) -> list[Errors] | None:
+    """Return each target's error correlation from a raster's tags, or None if it has none."""
     text = Tags.of(raster).errors
     try:
         return msgspec.json.decode(text, type=list[Errors]) if text else None
     except msgspec.MsgspecError as error:
         raise Refusal(
-            f"The error correlation in {raster.name} is damaged ({error}); predict again."
+            f"The error correlation that is stored in {raster.name} is damaged ({error}). "
+            "Run the prediction again to make a new file."
         ) from error

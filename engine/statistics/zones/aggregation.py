@@ -1,4 +1,4 @@
-"""One zone's mean and total, with their standard deviations."""
+"""Calculate a map's mean and total over one zone, with their standard deviations."""
 
 from __future__ import annotations
 
@@ -16,26 +16,61 @@ from ...io.rasters.grid import overlap, split
 from ...io.rasters.ground import Ground
 from ...io.rasters.reading import Raster
 from ...io.vectors import coordinates, moved, polygons_of
-from ...support.arrays import Geometries
+from ...support.arrays import Floats, Geometries
 from .coverage import coverage
-from .pairs import TILE, PairSum
+from .pairs import PIECE, PairSum
 
 _NO_UNITS = "No total, because the map's units are unknown. Set \"The map's values are per\"."
+
+_EQUAL_AREA_EPSG = 6933
+"""The code of a CRS in metres that keeps areas true all over the world."""
+
+_MOST_WIDTH = 1.7e7
+"""A shape that spans this many metres, about half the world, is taken to cross the date line."""
+
+_M2_PER_HECTARE = 10_000
 
 
 @dataclass
 class Row:
+    """The results for one zone. They become the fields of the output, with NaN for no value."""
+
     mean: float = math.nan
     mean_sd: float = math.nan
     total: float = math.nan
     total_sd: float = math.nan
     area: float = math.nan
+    """The area of the whole zone on the ground."""
     covered: float = math.nan
+    """The share of the zone that has values."""
     note: str | None = None
+    """A remark for the user, such as why a result is missing."""
+
+
+@dataclass
+class _Sums:
+    """Sums over a zone. A pixel's weight is its area in the zone, on the ground or in pixels."""
+
+    area: float = 0.0
+    pixels: float = 0.0
+    weight: float = 0.0
+    """The sum of the weights of the pixels that have values."""
+    weighted_sum: float = 0.0
+    variance: float = 0.0
+    """The variance of the weighted sum."""
+
+
+def _bounding_window(shape: Geometries) -> Window:
+    """Return the smallest window of whole pixels that holds a shape in pixel coordinates."""
+    left, top = map(math.floor, shape.bounds[:2])
+    right, bottom = map(math.ceil, shape.bounds[2:])
+    return Window(left, top, right - left, bottom - top)
 
 
 @dataclass(frozen=True)
 class ZonalAggregator:
+    """Sums a map over zones, and allows for the correlation of its errors."""
+
     mean: Raster
     variance: Raster
     ground: Ground
@@ -43,77 +78,99 @@ class ZonalAggregator:
     in_pixels: bool
     """Whether the correlation's ranges are in pixels."""
     per: str | None
+    """The area that the map's values refer to: "hectare", "m2", "pixel", or None if unknown."""
     min_covered: float
-
-    def _area_beyond(self, shape: Geometries) -> tuple[float, float]:
-        """Of the part that is off the raster, on the ground and in pixels."""
-        grid = self.mean.grid
-        beyond = shapely.difference(shape, shapely.box(0, 0, grid.width, grid.height))
-        if beyond.area and grid.crs and (grid.crs.is_geographic or grid.crs.is_projected):
-            [flat] = moved(np.array([beyond]), grid, coordinates(CRS.from_epsg(6933)))
-            if flat is not None and flat.is_valid and flat.bounds[2] - flat.bounds[0] < 1.7e7:
-                return flat.area, beyond.area  # an equal-area CRS, away from the date line
-        return beyond.area * math.prod(self.ground.steps(grid.window)), beyond.area
+    """A zone gets a total only if at least this share of it has values."""
 
     def row(self, shape: Geometries) -> Row:
-        """`shape` is in the raster's pixel coordinates."""
+        """Return the results for one zone, whose `shape` is in the raster's pixel coordinates."""
         if shape is None or shape.is_empty:
-            return Row(note="no geometry, or none that the raster's CRS can hold")
-        note = None if shape.is_valid else "invalid polygon, repaired"
-        parts = polygons_of(shapely.make_valid(shape, method="structure") if note else shape)
-        if not len(parts):
-            return Row(note="not a polygon with an area")
-        shape = parts[0] if len(parts) == 1 else shapely.union_all(parts)
-        (left, top), (right, bottom) = (
-            map(math.floor, shape.bounds[:2]),
-            map(math.ceil, shape.bounds[2:]),
-        )
-        whole = Window(left, top, right - left, bottom - top)
-        box = overlap(whole, self.mean.grid.window)
-        area, pixels = (0.0, 0.0) if box == whole else self._area_beyond(shape)
-        weight = weighted = 0.0
-        if box is not None:
-            pairs = PairSum(
-                self.correlation, box, (1, 1) if self.in_pixels else self.ground.steps(box)
-            )
-            for tile in split(Window(0, 0, box.width, box.height), TILE, TILE):
-                window = Window(
-                    box.col_off + tile.col_off, box.row_off + tile.row_off, tile.width, tile.height
-                )
-                shares = coverage(shape, window)
-                if not shares.any():
-                    continue
-                areas = shares * self.ground.areas(window)
-                area, pixels = area + float(areas.sum()), pixels + float(shares.sum())
-                means, variances = (
-                    self.mean.read(window, float)[0],
-                    self.variance.read(window, float)[0],
-                )
-                if (variances < 0).any():
-                    raise Refusal(
-                        f"{self.variance.name} has negative values, so it is no variance; "
-                        "check that MEAN and VARIANCE are not swapped."
-                    )
-                weights = shares if self.per == "pixel" else areas
-                if (missing := np.isnan(means + variances)).any():
-                    weights, means[missing], variances[missing] = weights * ~missing, 0, 0
-                weight += float(weights.sum())
-                weighted += float((weights * means).sum())  # BLAS would start threads for this
-                pairs.add(tile, weights * np.sqrt(variances))
-        if not weight:
-            return Row(
-                area=area, covered=0, note="no values in the zone" if box else "outside the raster"
-            )
-        size = pixels if self.per == "pixel" else area
+            return Row(note="The zone has no geometry, or it cannot be placed in the map's CRS.")
+        note = None
+        if not shape.is_valid:
+            shape = shapely.make_valid(shape, method="structure")
+            note = "The polygon was invalid, so a repaired copy was used."
+        polygons = polygons_of(shape)
+        if not len(polygons):
+            return Row(note="The zone is not a polygon, or it has no area.")
+        shape = polygons[0] if len(polygons) == 1 else shapely.union_all(polygons)
+
+        bounds = _bounding_window(shape)
+        box = overlap(bounds, self.mean.grid.window)
+        sums = _Sums()
+        if box != bounds:
+            sums.area, sums.pixels = self._area_outside(shape)
+        if box is None:
+            return Row(area=sums.area, covered=0, note="outside the raster")
+        self._add_pixels(sums, shape, box)
+        if not sums.weight:
+            return Row(area=sums.area, covered=0, note="The map has no values in this zone.")
+
+        size = sums.pixels if self.per == "pixel" else sums.area
         row = Row(
-            weighted / weight, math.sqrt(max(0, pairs.total())) / weight, area=area, note=note
+            mean=sums.weighted_sum / sums.weight,
+            mean_sd=math.sqrt(max(0, sums.variance)) / sums.weight,
+            area=sums.area,
+            covered=min(1.0, round(sums.weight / size, 9)),
+            note=note,
         )
-        row.covered = min(1.0, round(weight / size, 9))
         if row.covered < self.min_covered:
             row.note = f"No total, because only {row.covered:.1%} of the zone has values."
         elif self.per is None:
             row.note = _NO_UNITS
-        else:  # what little is missing counts at the zone's mean
-            size /= 10_000 if self.per == "hectare" else 1
+        else:
+            if self.per == "hectare":
+                size /= _M2_PER_HECTARE
+            # The part of the zone that has no values is counted at the zone's mean.
             row.total, row.total_sd = row.mean * size, row.mean_sd * size
         return row
+
+    def _area_outside(self, shape: Geometries) -> tuple[float, float]:
+        """Return how much of a shape lies outside the raster, on the ground and in pixels."""
+        grid = self.mean.grid
+        outside = shapely.difference(shape, shapely.box(0, 0, grid.width, grid.height))
+        if outside.area and grid.crs and (grid.crs.is_geographic or grid.crs.is_projected):
+            equal_area = coordinates(CRS.from_epsg(_EQUAL_AREA_EPSG))
+            [projected] = moved(np.array([outside]), grid, equal_area)
+            if projected is not None and projected.is_valid:
+                left, _, right, _ = projected.bounds
+                if right - left < _MOST_WIDTH:
+                    return projected.area, outside.area
+        return outside.area * math.prod(self.ground.steps(grid.window)), outside.area
+
+    def _add_pixels(self, sums: _Sums, shape: Geometries, box: Window) -> None:
+        """Add the pixels that a shape covers to `sums`. They all lie in the window `box`."""
+        pixel_size = (1, 1) if self.in_pixels else self.ground.steps(box)
+        pairs = PairSum(self.correlation, box, pixel_size)
+        for piece in split(Window(0, 0, box.width, box.height), PIECE, PIECE):
+            window = Window(
+                box.col_off + piece.col_off, box.row_off + piece.row_off, piece.width, piece.height
+            )
+            shares = coverage(shape, window)
+            if not shares.any():
+                continue
+            areas = shares * self.ground.areas(window)
+            sums.area += float(areas.sum())
+            sums.pixels += float(shares.sum())
+            means, variances = self._read(window)
+            weights = shares if self.per == "pixel" else areas
+            if (missing := np.isnan(means + variances)).any():
+                weights = np.where(missing, 0, weights)
+                means[missing] = variances[missing] = 0
+            sums.weight += float(weights.sum())
+            # This is not written as a dot product, because BLAS would start threads for that.
+            sums.weighted_sum += float((weights * means).sum())
+            pairs.add(piece, weights * np.sqrt(variances))
+        if sums.weight:
+            sums.variance = pairs.total()
+
+    def _read(self, window: Window) -> tuple[Floats, Floats]:
+        """Return the means and the variances in a window."""
+        means = self.mean.read(window, float)[0]
+        variances = self.variance.read(window, float)[0]
+        if (variances < 0).any():
+            raise Refusal(
+                f"{self.variance.name} has negative values, so it cannot be a variance. "
+                "Check that MEAN and VARIANCE are not swapped."
+            )
+        return means, variances

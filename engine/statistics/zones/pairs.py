@@ -1,11 +1,13 @@
-"""The pair sum Σᵢ Σⱼ sᵢ sⱼ ρ(dᵢⱼ), in time near linear in the pixels.
+"""Calculate the pair sum Σᵢ Σⱼ sᵢ sⱼ ρ(dᵢⱼ), in a time that is nearly linear in the pixels.
 
-It is the variance of a weighted sum of pixels, where s is weight times standard deviation
-(Wadoux and Heuvelink 2023). On a grid it is a convolution, and so a sum over the spectrum.
+The pair sum is the variance of a weighted sum of pixels (Wadoux and Heuvelink 2023). Here s is a
+pixel's weight times its standard deviation, and ρ(d) is the correlation of errors at a distance d.
+On a grid the inner sum is a convolution, so the pair sum can be taken over the Fourier spectrum.
 """
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -14,64 +16,92 @@ from scipy import fft
 
 from ....models.format.card import Correlation
 from ...support.arrays import Floats
-from ..correlation.function import at
+from ..correlation.function import correlation_at
 
-TILE = 512
-_CELLS = 1024
+PIECE = 512
+"""A zone is read in square pieces with this side, in pixels."""
+
+_MOST_COARSE_SIDE = 1024
+"""The coarse grid is made coarser until neither of its sides has more pixels than this."""
 
 
 class PairSum:
-    """Sums over a box from its tiles.
+    """Gathers the pair sum over a window of a raster, piece by piece.
 
-    Pairs within a tile are exact. Pairs across tiles are summed over cells of several pixels, so
-    that memory stays bounded; those are far apart, and there the correlation changes slowly.
+    Pairs within one piece are summed exactly. Pairs between pieces are summed on a coarse grid, so
+    that memory stays bounded. Those pairs are far apart, where the correlation changes slowly.
     """
 
-    def __init__(self, correlation: Correlation, box: Window, steps: tuple[float, float]) -> None:
-        self._function = correlation.constant, tuple(correlation.parts)
-        self._box, self._steps, self._total = box, steps, 0.0
-        self._cell = 1
-        while self._cell < TILE and max(box.width, box.height) > self._cell * _CELLS:
-            self._cell *= 2
-        shape = -(-box.height // self._cell), -(-box.width // self._cell)
-        self._cells = np.zeros(shape) if max(box.width, box.height) > TILE else None
+    def __init__(
+        self, correlation: Correlation, box: Window, pixel_size: tuple[float, float]
+    ) -> None:
+        """`pixel_size` is a pixel's width and height, in the unit of the correlation's ranges."""
+        self._constant = correlation.constant
+        self._parts = tuple(correlation.parts)
+        self._pixel_size = pixel_size
+        self._total = 0.0
+        longer_side = max(box.width, box.height)
+        self._factor = 1
+        """The side of a pixel of the coarse grid, in pixels of the raster."""
+        while self._factor < PIECE and longer_side > self._factor * _MOST_COARSE_SIDE:
+            self._factor *= 2
+        self._coarse: Floats | None = None
+        """The sums of s on the coarse grid, or None if the window is a single piece."""
+        if longer_side > PIECE:
+            shape = math.ceil(box.height / self._factor), math.ceil(box.width / self._factor)
+            self._coarse = np.zeros(shape)
 
-    def _sum(self, values: Floats, cell: int) -> float:
-        size = tuple(2 * fft.next_fast_len(-(-side // 16) * 16, True) for side in values.shape)
-        steps = tuple(float(f"{step * cell:.5g}") for step in self._steps)
+    def _sum(self, values: Floats, factor: int) -> float:
+        """Return the pair sum of an array whose pixels are `factor` raster pixels wide."""
+        # The size is doubled so that no pair wraps around. The size and the pixel size are both
+        # rounded, so that similar zones find their spectrum in the cache.
+        size = tuple(
+            2 * fft.next_fast_len(math.ceil(side / 16) * 16, True) for side in values.shape
+        )
+        pixel_size = tuple(float(f"{side * factor:.5g}") for side in self._pixel_size)
         scale = float(values.max()) or 1.0
         spectrum = fft.rfft2((values / scale).astype(np.float32), size)
-        kernel = _spectrum(self._function, size, steps)
+        kernel = _correlation_spectrum(self._constant, self._parts, size, pixel_size)
         return scale**2 * float((kernel * (spectrum.real**2 + spectrum.imag**2)).sum(dtype=float))
 
-    def add(self, tile: Window, values: Floats) -> None:
-        """`tile` is placed in the box, at multiples of `TILE`."""
-        cell = self._cell
-        if self._cells is None or cell > 1:
+    def add(self, piece: Window, values: Floats) -> None:
+        """Add the values s of one piece. Its offsets in the window are multiples of `PIECE`."""
+        factor = self._factor
+        if self._coarse is None:
             self._total += self._sum(values, 1)
-        if self._cells is not None:
-            for axis in (0, 1):
-                values = np.add.reduceat(values, range(0, values.shape[axis], cell), axis)
-            top, left = tile.row_off // cell, tile.col_off // cell
-            self._cells[top : top + len(values), left : left + values.shape[1]] = values
-            self._total -= self._sum(values, cell) if cell > 1 else 0
+            return
+        coarse = values
+        for axis in (0, 1):
+            coarse = np.add.reduceat(coarse, range(0, coarse.shape[axis], factor), axis)
+        top, left = piece.row_off // factor, piece.col_off // factor
+        self._coarse[top : top + len(coarse), left : left + coarse.shape[1]] = coarse
+        if factor > 1:
+            # The sum over the coarse grid will include this piece's pairs. Use the exact ones.
+            self._total += self._sum(values, 1)
+            self._total -= self._sum(coarse, factor)
 
     def total(self) -> float:
-        return self._total + (0 if self._cells is None else self._sum(self._cells, self._cell))
+        """Return the pair sum over all the pieces that have been added."""
+        if self._coarse is None:
+            return self._total
+        return self._total + self._sum(self._coarse, self._factor)
 
 
 @lru_cache(maxsize=48)
-def _spectrum(
-    function: tuple[float, tuple[tuple[float, float], ...]],
+def _correlation_spectrum(
+    constant: float,
+    parts: tuple[tuple[float, float], ...],
     size: tuple[int, int],
-    steps: tuple[float, float],
+    pixel_size: tuple[float, float],
 ) -> Floats:
-    """With the factors that Parseval's theorem needs for half a spectrum.
+    """Return the spectrum of a correlation function, laid out like the result of `rfft2`.
 
-    The function is even on both axes, so a cosine transform of a quarter of it gives its spectrum.
+    That layout holds half of the spectrum. The result includes the factors that Parseval's theorem
+    needs for such a half. The function is even on both axes, so a cosine transform of a quarter of
+    it gives its spectrum.
     """
     rows, columns = (np.arange(side // 2 + 1) for side in size)
-    distances = np.sqrt((rows[:, None] * steps[1]) ** 2 + (columns * steps[0]) ** 2)
-    quarter = fft.dctn(at(Correlation(function[0], list(function[1])), distances), 1)
+    distances = np.sqrt((rows[:, None] * pixel_size[1]) ** 2 + (columns * pixel_size[0]) ** 2)
+    quarter = fft.dctn(correlation_at(Correlation(constant, list(parts)), distances), 1)
     quarter[:, 1:-1] *= 2
     return np.concatenate([quarter, quarter[-2:0:-1]], dtype=np.float32) / (size[0] * size[1])
