@@ -1,1 +1,4 @@
-"""Networks, distributions, the model card, and ONNX files. Only what trains imports torch."""
+"""Networks, distributions, the model card, and ONNX files.
+
+Only `networks/` and the importer of PyTorch checkpoints need PyTorch.
+"""

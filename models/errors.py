@@ -1,4 +1,4 @@
-"""The errors of this package."""
+"""The errors that are raised when a model cannot be used."""
 
 
 class ModelError(Exception):
@@ -6,4 +6,4 @@ class ModelError(Exception):
 
 
 class StationModel(ModelError):
-    """The model is one for station tables, where one for rasters was expected."""
+    """A model for station tables was given where a model for rasters is needed."""

@@ -25,7 +25,7 @@ class Crop:
 
 @dataclass(frozen=True)
 class Batch:
-    """Each part begins with the axes (crop, row, column)."""
+    """The crops of one training step. Each array begins with the axes (crop, row, column)."""
 
     predictors: Floats
     """The last axis holds the bands. NaN means missing."""
@@ -44,5 +44,5 @@ class Batch:
 
     @property
     def is_labelled(self) -> Mask:
-        """Where at least one target is known."""
+        """Return a mask of the pixels where at least one target is known."""
         return np.asarray(~np.isnan(self.labels).all(axis=-1))

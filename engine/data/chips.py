@@ -36,9 +36,15 @@ from .pairing import Located
 CONTEXT = 32
 """How many pixels around its labels a chip holds."""
 
-_SAMPLED_LABELS, _SAMPLED_PIXELS = 300_000, 100_000
+_SAMPLED_LABELS = 300_000
+_SAMPLED_PIXELS = 100_000
+
 _FEWEST_LABELS_IN_TIME = 10_000
 """Reading goes on past its deadline until it has found this many labels."""
+
+# A scene is read in squares. They are smaller where it has many bands.
+_SQUARE_SIDE, _SMALL_SQUARE_SIDE = 448, 192
+_MANY_BANDS = 32
 
 _EQUAL_AREA = CRS.from_epsg(6933)
 
@@ -48,8 +54,11 @@ LABEL_PLACE = np.dtype([("chip", "i4"), ("row", "i4"), ("column", "i4"), ("x", "
 
 @dataclass(frozen=True)
 class Chip:
+    """Where one chip lies in its scene, on the ground, and in the scratch files."""
+
     scene: int
     window: Window
+    """The part of the scene that the chip holds, with its context."""
     core: Window
     """The part of the scene whose labels belong to this chip. Its neighbours own the others."""
     ground: Affine
@@ -80,31 +89,45 @@ class Chips:
     def __init__(
         self, reading: SceneReading, scenes: Sequence[Located], truth: Truth, folder: Path
     ) -> None:
-        self._reading, self._scenes, self._truth, self._folder = reading, scenes, truth, folder
-        self.band_names, self.pixel_size = reading.band_names, reading.pixel_size
+        self._reading = reading
+        self._scenes = scenes
+        self._truth = truth
+        self._folder = folder
+        self.band_names = reading.band_names
+        self.pixel_size = reading.pixel_size
         self.chips: list[Chip] = []
         self.grids: dict[int, Grid] = {}
         self.label_count = 0
         self.optional = np.zeros(len(self.band_names), bool)
         """Which bands are missing at some labelled pixel."""
-        self.lowest, self.highest = np.full((2, len(truth.targets)), [[np.inf], [-np.inf]])
-        """The extremes of each target's labels."""
+        self.lowest = np.full(len(truth.targets), np.inf)
+        """The lowest label of each target."""
+        self.highest = np.full(len(truth.targets), -np.inf)
+        """The highest label of each target."""
         self.digest = hashlib.sha256()
+        """A hash of all that has been read, by which a checkpoint recognises the same data."""
         self._pixel_count = 0
-        self._parts: dict[str, NDArray[Any]] = {}
+        self._arrays: dict[str, NDArray[Any]] = {}
+        """The mapped scratch files, by name. Each has one row for each pixel of each chip."""
         self._sampled_labels = Reservoir(_SAMPLED_LABELS)
         self._sampled_pixels = Reservoir(_SAMPLED_PIXELS)
 
     def read(self, deadline: float, feedback: Feedback) -> None:
-        """Read the scenes in random order. At the deadline, stop with an even share of them."""
-        for share, parts in self._read_scenes():
-            for name, values in parts.items():
+        """Read the scenes into the scratch files.
+
+        They are read in random order, so stopping at the deadline leaves an even sample of them.
+        """
+        for share, arrays in self._read_scenes():
+            for name, values in arrays.items():
                 with (self._folder / name).open("ab") as file:
                     file.write(values.data)
                 self.digest.update(values.data)
             feedback.progress(share)
             if self.label_count > _FEWEST_LABELS_IN_TIME and time.monotonic() > deadline:
-                feedback.warning(f"MINUTES left time to read only {share:.0%} of the data.")
+                feedback.warning(
+                    f"Only {share:.0%} of the data could be read within the time limit. "
+                    "Raise MINUTES to use more of it."
+                )
                 break
         self._truth.summarise(feedback)
         if not self.label_count:
@@ -114,10 +137,10 @@ class Chips:
             )
         for name in ("predictors", "labels", "places"):
             values = np.memmap(self._folder / name, np.float32, "r")
-            self._parts[name] = values.view(np.ndarray).reshape(self._pixel_count, -1)
-        for name, kind in (("folds", np.int8), ("units", np.int64)):
-            numbers = np.memmap(self._folder / name, kind, "w+", shape=self._pixel_count)
-            self._parts[name] = numbers.view(np.ndarray)
+            self._arrays[name] = values.view(np.ndarray).reshape(self._pixel_count, -1)
+        for name, dtype in (("folds", np.int8), ("units", np.int64)):
+            numbers = np.memmap(self._folder / name, dtype, "w+", shape=self._pixel_count)
+            self._arrays[name] = numbers.view(np.ndarray)
         self.label_sample = self._sampled_labels.rows()
         """An even sample of the labels in random order, as an array of `LABEL_PLACE`."""
         self.pixel_sample = self._sampled_pixels.rows()
@@ -125,90 +148,99 @@ class Chips:
 
     def close(self) -> None:
         """Let go of the scratch files. Windows cannot remove a file that is still mapped."""
-        self._parts.clear()
+        self._arrays.clear()
 
     def unit_places(self, chip: int) -> tuple[Floats, Floats]:
         """Return the x and y of each label's unit in a chip, in the coordinates of all scenes."""
-        columns, rows = np.moveaxis(self._part("places", chip).astype(float), -1, 0)
+        columns, rows = np.moveaxis(self._chip_array("places", chip).astype(float), -1, 0)
         x, y = self.chips[chip].ground @ (columns, rows)
         return x, y
 
     def set_folds(self, chip: int, folds: Integers, units: Integers) -> None:
         """Store the fold and the unit of each label in a chip."""
-        self._part("folds", chip)[:], self._part("units", chip)[:] = folds, units
+        self._chip_array("folds", chip)[:] = folds
+        self._chip_array("units", chip)[:] = units
 
     def moved_inside(self, crop: Crop, side: int) -> Crop:
         """Return the crop, moved so that as much of it as possible lies in its chip."""
         window = self.chips[crop.chip].window
         top = max(0, min(crop.top, window.height - side))
-        return replace(crop, top=top, left=max(0, min(crop.left, window.width - side)))
+        left = max(0, min(crop.left, window.width - side))
+        return replace(crop, top=top, left=left)
 
     def batch(self, crops: Sequence[Crop], side: int) -> Batch:
         """Cut these crops, each moved inside its chip. A chip that is too small is padded."""
-        crops, parts = [self.moved_inside(crop, side) for crop in crops], {}
+        crops = [self.moved_inside(crop, side) for crop in crops]
+        arrays = {}
         for name in (part.name for part in fields(Batch)):
-            stored = self._parts[name]
-            parts[name] = np.empty((len(crops), side, side, *stored.shape[1:]), stored.dtype)
-            for crop, result in zip(crops, parts[name], strict=True):
-                values = self._part(name, crop.chip)[crop.top :, crop.left :][:side, :side]
+            stored = self._arrays[name]
+            arrays[name] = np.empty((len(crops), side, side, *stored.shape[1:]), stored.dtype)
+            for crop, result in zip(crops, arrays[name], strict=True):
+                values = self._chip_array(name, crop.chip)[crop.top :, crop.left :][:side, :side]
                 # Writing through the inverse turn and flip gives the turned crop in one copy.
-                upright = np.rot90(result, -crop.quarter_turns)[:: -1 if crop.is_flipped else 1]
+                upright = np.rot90(result, -crop.quarter_turns)
+                if crop.is_flipped:
+                    upright = upright[::-1]
                 if values.shape[:2] != (side, side):
                     result[:] = np.nan if stored.dtype.kind == "f" else NO_FOLD
                 upright[: values.shape[0], : values.shape[1]] = values
-        return Batch(**parts)
+        return Batch(**arrays)
 
     def sampled(self, count: int) -> tuple[Floats, Floats]:
         """Return the predictors and the labels at the first `count` labels of the sample."""
         sample = self.label_sample[:count]
-        firsts = np.array([chip.first_pixel for chip in self.chips])[sample["chip"]]
+        first_pixels = np.array([chip.first_pixel for chip in self.chips])[sample["chip"]]
         widths = np.array([chip.window.width for chip in self.chips])[sample["chip"]]
-        pixels = firsts + sample["row"] * widths + sample["column"]
-        return self._parts["predictors"][pixels], self._parts["labels"][pixels]
+        pixels = first_pixels + sample["row"] * widths + sample["column"]
+        return self._arrays["predictors"][pixels], self._arrays["labels"][pixels]
 
-    def _part(self, name: str, index: int) -> NDArray[Any]:
-        """Return one part of a chip, with (row, column) as its first axes."""
-        chip, stored = self.chips[index], self._parts[name]
+    def _chip_array(self, name: str, index: int) -> NDArray[Any]:
+        """Return one of a chip's arrays, such as its labels, as (row, column, …)."""
+        chip = self.chips[index]
+        stored = self._arrays[name]
         height, width = chip.window.height, chip.window.width
         values = stored[chip.first_pixel : chip.first_pixel + height * width]
         return values.reshape(height, width, *stored.shape[1:])
 
     def _read_scenes(self) -> Iterator[tuple[float, dict[str, Floats]]]:
-        """Yield the share of the work that is done, and the parts of a new chip or nothing."""
+        """After each square, yield the share of the work that is done and the new chip's arrays.
+
+        A square without labels gives no chip, and so an empty dictionary.
+        """
         generator = np.random.default_rng(0)
         for done, scene in enumerate(generator.permutation(len(self._scenes)).tolist()):
-            for share, parts in self._read_scene(scene, generator):
-                yield (done + share) / len(self._scenes), parts
+            for share, arrays in self._read_scene(scene, generator):
+                yield (done + share) / len(self._scenes), arrays
 
     def _read_scene(
         self, scene: int, generator: np.random.Generator
     ) -> Iterator[tuple[float, dict[str, Floats]]]:
         reading = self._reading
-        enough = self.label_count + reading.enough_labels / len(self._scenes)
+        enough_labels = self.label_count + reading.enough_labels / len(self._scenes)
         with Raster(self._scenes[scene].path) as raster:
-            names, numbers = reading.band_names, reading.band_numbers
-            raster.select(match_bands(raster, names, numbers, reading.owner))
+            bands = match_bands(raster, reading.band_names, reading.band_numbers, reading.owner)
+            raster.select(bands)
             source = at_pixel_size(raster, raster.name, self.pixel_size, reading.tolerance)
             self.grids[scene] = grid = source.grid
             cores = self._shuffled_cores(grid, generator)
-            with self._truth.on(scene, grid) as labels:
+            with self._truth.on(scene, grid) as labels_in:
                 for done, core in enumerate(cores, 1):
                     window = overlap(grown(core, CONTEXT), grid.window)
-                    samples = labels(window)
-                    parts = self._cut(scene, source, core, window, samples) if samples else {}
-                    yield done / len(cores), parts
-                    if self.label_count > enough:
+                    samples = labels_in(window)
+                    arrays = self._cut(scene, source, core, window, samples) if samples else {}
+                    yield done / len(cores), arrays
+                    if self.label_count > enough_labels:
                         return
 
     def _shuffled_cores(self, grid: Grid, generator: np.random.Generator) -> list[Window]:
         """Split a scene into squares, in an order that covers it evenly if reading stops early.
 
-        Whole rows of squares stay together, because that suits files in strips.
+        Whole rows of squares stay together, because that suits files that are stored in strips.
         """
-        side = 448 if len(self.band_names) <= 32 else 192
+        side = _SQUARE_SIDE if len(self.band_names) <= _MANY_BANDS else _SMALL_SQUARE_SIDE
         cores = list(split(grid.window, side, side))
-        rows = generator.permutation(-(-grid.height // side))
-        cores.sort(key=lambda core: rows[core.row_off // side])
+        rank_of_row = generator.permutation(math.ceil(grid.height / side))
+        cores.sort(key=lambda core: rank_of_row[core.row_off // side])
         if self._reading.enough_labels < math.inf:  # Only a few squares will be taken.
             return [cores[index] for index in generator.permutation(len(cores))]
         return cores
@@ -216,9 +248,9 @@ class Chips:
     def _cut(
         self, scene: int, source: BandSource, core: Window, window: Window, samples: Samples
     ) -> dict[str, Floats]:
-        """Make a chip around the labels in `core`, and return its parts as (row, column, …).
+        """Make a chip around the labels in `core`, and return its arrays as (row, column, …).
 
-        `window` is the core with its context. Without a usable label, nothing is returned.
+        `window` is the core with its context. Without a usable label, the dictionary is empty.
         """
         labels = samples.as_array(window.height, window.width)
         places = np.zeros((2, window.height, window.width), np.float32)
@@ -226,52 +258,58 @@ class Chips:
         rows, columns = np.nonzero(~np.isnan(labels[within(core, window)]).all(axis=0))
         if not len(rows):
             return {}
+
+        # The chip keeps only the box around the labels, and the context of that box.
         left, top = core.col_off + int(columns.min()), core.row_off + int(rows.min())
         labelled = Window(left, top, int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1)
         kept: Window = overlap(grown(labelled, CONTEXT), window)
-        predictors, labels = source.read(kept), labels[within(kept, window)]
-        places, corner = places[within(kept, window)], relative(kept, window)
+        predictors = source.read(kept)
+        labels = labels[within(kept, window)]
+        places = places[within(kept, window)]
+        corner = relative(kept, window)
         places -= np.reshape([corner.col_off, corner.row_off], (2, 1, 1))
+
         labels[:, np.isnan(predictors).all(axis=0)] = np.nan
-        is_own = np.zeros(labels.shape[1:], bool)
-        is_own[within(labelled, kept)] = True
-        is_own &= ~np.isnan(labels).all(axis=0)
-        if not is_own.any():
+        is_core_label = np.zeros(labels.shape[1:], bool)
+        is_core_label[within(labelled, kept)] = True
+        is_core_label &= ~np.isnan(labels).all(axis=0)
+        if not is_core_label.any():
             return {}
+
         chip = Chip(scene, kept, labelled, self._ground(source.grid, kept), self._pixel_count)
-        planes = {"predictors": predictors, "labels": labels, "places": places}
-        parts = {
-            name: np.ascontiguousarray(np.moveaxis(own, 0, -1)) for name, own in planes.items()
+        channels_first = {"predictors": predictors, "labels": labels, "places": places}
+        arrays = {
+            name: np.ascontiguousarray(np.moveaxis(array, 0, -1))
+            for name, array in channels_first.items()
         }
-        self._add(chip, is_own, **parts)
-        return parts
+        self._add(chip, is_core_label, **arrays)
+        return arrays
 
     def _add(
-        self, chip: Chip, is_own: Mask, predictors: Floats, labels: Floats, places: Floats
+        self, chip: Chip, is_core_label: Mask, predictors: Floats, labels: Floats, places: Floats
     ) -> None:
-        """Count a new chip, and add its own labels and its pixels to the samples."""
+        """Count a new chip, and add the labels of its core and all its pixels to the samples."""
         missing = np.isnan(predictors)
-        self.optional |= missing[is_own].any(axis=0)
-        self.lowest = np.fmin(self.lowest, np.fmin.reduce(labels[is_own]))
-        self.highest = np.fmax(self.highest, np.fmax.reduce(labels[is_own]))
-        found = np.empty(is_own.sum(), LABEL_PLACE)
-        found["chip"] = len(self.chips)
-        found["row"], found["column"] = np.nonzero(is_own)
-        found["x"], found["y"] = chip.ground @ tuple(places[is_own].T.astype(float))
-        self._sampled_labels.add(found)
+        self.optional |= missing[is_core_label].any(axis=0)
+        self.lowest = np.fmin(self.lowest, np.fmin.reduce(labels[is_core_label]))
+        self.highest = np.fmax(self.highest, np.fmax.reduce(labels[is_core_label]))
+        records = np.empty(is_core_label.sum(), LABEL_PLACE)
+        records["chip"] = len(self.chips)
+        records["row"], records["column"] = np.nonzero(is_core_label)
+        records["x"], records["y"] = chip.ground @ tuple(places[is_core_label].T.astype(float))
+        self._sampled_labels.add(records)
         self._sampled_pixels.add(predictors[~missing.all(axis=-1)])
         self.chips.append(chip)
-        self.label_count += len(found)
-        self._pixel_count += is_own.size
+        self.label_count += len(records)
+        self._pixel_count += is_core_label.size
 
     def _ground(self, grid: Grid, window: Window) -> Affine:
         """Return a chip's transform to the scenes' CRS, or to an equal-area one if they differ."""
         if not grid.crs or all(scene.grid.crs in (grid.crs, None) for scene in self._scenes):
             return grid.transform @ Affine.translation(window.col_off, window.row_off)
         world = Grid(1, 1, Affine.identity(), _EQUAL_AREA)
-        columns, rows = (
-            window.col_off + np.array([0.0, 1, 0]),
-            window.row_off + np.array([0.0, 0, 1]),
-        )
+        # Three points fix the transform: the corner, one pixel to its right, and one below it.
+        columns = window.col_off + np.array([0.0, 1, 0])
+        rows = window.row_off + np.array([0.0, 0, 1])
         x, y = grid.pixels_in(world, columns, rows)
         return Affine(x[1] - x[0], x[2] - x[0], x[0], y[1] - y[0], y[2] - y[0], y[0])

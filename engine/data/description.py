@@ -10,41 +10,53 @@ from ...models.format.card import Band, Range, Target
 from ...models.scaling import Scaling
 from ..support.arrays import Floats
 
+_CLIP_PERCENTILES = (0.1, 99.9)
+"""Values outside these percentiles count as extreme."""
 
-def _known(values: Floats) -> list[Floats]:
+
+def _known_values_by_channel(values: Floats) -> list[Floats]:
     return [column[~np.isnan(column)].astype(float) for column in values.T]
 
 
 def scaling(values: Floats) -> Scaling:
-    """For (sample, channel). The outer thousandths are clipped, so a few wild values do not count."""
+    """Return the centre and the scale of each channel, for an array of (sample, channel).
+
+    They are the mean and the standard deviation. The lowest and the highest 0.1 % of the values are
+    clipped first, so that a few wild values do not count.
+    """
     centres, scales = [], []
-    for column in _known(values):
-        column = column if len(column) else np.zeros(1)
-        clipped = column.clip(*np.percentile(column, (0.1, 99.9)))
+    for known in _known_values_by_channel(values):
+        column = known if len(known) else np.zeros(1)
+        clipped = column.clip(*np.percentile(column, _CLIP_PERCENTILES))
         centres.append(float(clipped.mean()))
-        varies = np.ptp(clipped) > 0, np.ptp(column) > 0
-        spread = clipped.std() if varies[0] else column.std() if varies[1] else abs(column[0])
+        if np.ptp(clipped) > 0:
+            spread = clipped.std()
+        elif np.ptp(column) > 0:  # Only the extreme values differ from the rest.
+            spread = column.std()
+        else:
+            spread = abs(column[0])
         scales.append(float(spread) or 1.0)
     return Scaling(centres, scales)
 
 
 def value_range(values: Floats) -> Range | None:
-    """It leaves out the outer thousandths too."""
+    """Return the values' range without the lowest and highest 0.1 %, or None if all are NaN."""
     known = values[~np.isnan(values)].astype(float)
     if not len(known):
         return None
-    low, high = np.percentile(known, (0.1, 99.9)).tolist()
+    low, high = np.percentile(known, _CLIP_PERCENTILES).tolist()
     return Range(low, high, float(np.abs(known).mean()))
 
 
 def bands(pixels: Floats, names: Sequence[str | None], optional: Sequence[bool]) -> list[Band]:
+    """Describe each band for the model's card, from a sample of (pixel, band)."""
     return [
         Band(*fields) for fields in zip(names, map(value_range, pixels.T), optional, strict=True)
     ]
 
 
 def titles(targets: Sequence[Target]) -> list[str]:
-    """Return what messages call each target: its name, or else "target variable" with its number."""
+    """Return what messages call each target: its name, or else "target variable" and a number."""
     if len(targets) == 1:
         return [targets[0].name or "the target variable"]
-    return [own.name or f"target variable {number}" for number, own in enumerate(targets, 1)]
+    return [target.name or f"target variable {number}" for number, target in enumerate(targets, 1)]

@@ -15,6 +15,7 @@ from ..support.arrays import Floats, Integers
 from .chips import Chips
 
 LEAST_LABELS = 30
+"""Training needs labels at this many places or more, so that some can be held out."""
 
 _FEWEST_FOLDS, _MOST_FOLDS = 5, 10
 _BLOCKS_PER_FOLD = 8
@@ -24,6 +25,8 @@ _LABELS_FOR_THE_SIZE = 20_000
 
 @dataclass(frozen=True)
 class Folds:
+    """How the labels of one training are split into folds."""
+
     count: int
     of_sample: Integers
     """The fold of each label in `Chips.label_sample`."""
@@ -43,7 +46,7 @@ class _Squares:
     side: float
 
     def numbers(self, x: Floats, y: Floats) -> Integers:
-        """Return one number for each square, at these places."""
+        """Return the number of the square that each place lies in."""
         column = np.floor((x - self.origin[0]) / self.side).astype(np.int64)
         row = np.floor((y - self.origin[1]) / self.side).astype(np.int64)
         numbers: Integers = (column << 32) + row
@@ -88,13 +91,13 @@ def assign(chips: Chips, members: int, seed: int, name: str) -> Folds:
     count = min(max(members, _FEWEST_FOLDS), _MOST_FOLDS)
     size = _block_size(x, y, pixels, count)
     blocks = replace(pixels, side=size * pixel)
-    known, of_sample, sizes = np.unique(
+    sampled_blocks, block_of_sample, sizes = np.unique(
         blocks.numbers(x, y), return_inverse=True, return_counts=True
     )
     folds = _deal(sizes, count, seed)
     for chip in range(len(chips.chips)):
         x, y = chips.unit_places(chip)
         # A block that the sample lacks takes the fold of the next one in order.
-        block = np.searchsorted(known, blocks.numbers(x, y)).clip(max=len(known) - 1)
+        block = np.searchsorted(sampled_blocks, blocks.numbers(x, y)).clip(max=len(sizes) - 1)
         chips.set_folds(chip, folds[block], units.numbers(x, y))
-    return Folds(count, folds[of_sample], size)
+    return Folds(count, folds[block_of_sample], size)

@@ -15,7 +15,7 @@ from ..support.arrays import Floats, Integers, Mask
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Every array has one row for each label. The rows are sorted by member."""
+    """A table in which every array has one row for each label. The rows are sorted by member."""
 
     labels: Floats
     """The true values, as (label, target). NaN means that only other targets are known."""
@@ -38,11 +38,11 @@ class HeldOut:
 
     def where(self, rows: Mask) -> HeldOut:
         """Return the table with only these rows."""
-        columns = {name: own[rows] for name, own in vars(self).items() if own is not None}
+        columns = {name: array[rows] for name, array in vars(self).items() if array is not None}
         return HeldOut(**columns)
 
     @staticmethod
     def joined(tables: Sequence[HeldOut]) -> HeldOut:
-        """Return one table with the rows of all."""
-        names = [name for name, own in vars(tables[0]).items() if own is not None]
+        """Return one table with the rows of all these tables."""
+        names = [name for name, array in vars(tables[0]).items() if array is not None]
         return HeldOut(**{n: np.concatenate([getattr(t, n) for t in tables]) for n in names})

@@ -34,7 +34,7 @@ class LayerMaker(Protocol):
 
     @property
     def outputs(self) -> dict[str, int]:
-        """The tensors that it needs from the members, with the number of channels in each."""
+        """The number of channels in each of the members' tensors that the layers need."""
 
     @property
     def layers(self) -> dict[str, Layer]:
@@ -55,7 +55,10 @@ class LayerRequest(Protocol):
     """The layers that a job wants of a family. It is pickled and sent to a cluster's workers."""
 
     def maker(self, models: Sequence[Model], name: str) -> LayerMaker:
-        """Refuse models that cannot give these layers. Messages call the ensemble `name`."""
+        """Return the maker of these layers, or refuse models that cannot give them.
+
+        Messages call the ensemble `name`.
+        """
 
 
 class Objective(Protocol[Member_contra]):
@@ -80,7 +83,7 @@ class Learning(Objective[AnyMember], Protocol[AnyMember, Validation_co]):
 
     @property
     def targets(self) -> Sequence[Target]:
-        """What is predicted. Calibration may still change it."""
+        """The variables that are predicted. Calibration may still change their description."""
 
     @property
     def loss(self) -> str:
@@ -94,7 +97,7 @@ class Learning(Objective[AnyMember], Protocol[AnyMember, Validation_co]):
     ) -> tuple[list[Scores], Validation_co]:
         """Calibrate the members in place, and say how well they then do on held-out labels.
 
-        It returns the scores for the card, and whatever the family's report needs besides.
+        Return the scores for the card, and whatever else the family's report needs.
         """
 
     def complete(self, card: Card, members: Sequence[AnyMember], shared: HeldOut) -> Card:

@@ -14,20 +14,23 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 class WeightAverage(Generic[Network]):
-    def __init__(self, network: Network, memory: float) -> None:
-        """The average reaches back over about the share `memory` of the steps so far."""
+    """The running average of a network's weights.
 
+    It reaches back over about the share `memory` of the steps so far.
+    """
+
+    def __init__(self, network: Network, memory: float) -> None:
         def blend(averages: Any, weights: Any, steps_before: Any) -> None:
             share = 1 / (1 + memory * int(steps_before))
             get_ema_multi_avg_fn(1 - share)(averages, weights, steps_before)  # type: ignore[no-untyped-call]
 
-        has_statistics = any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules())
-        self._learning = network
-        self.with_state = AveragedModel(network, multi_avg_fn=blend, use_buffers=has_statistics)
+        has_batch_norm = any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules())
+        self._learning_network = network
+        self.with_state = AveragedModel(network, multi_avg_fn=blend, use_buffers=has_batch_norm)
         """The module whose `state_dict` holds the average and its number of steps."""
         self.network: Network = self.with_state.module.eval().requires_grad_(False)  # type: ignore[assignment]
         """A copy of the network, with the averaged weights."""
 
     def update(self) -> None:
         """Add the network's present weights. Call this after each step."""
-        self.with_state.update_parameters(self._learning)
+        self.with_state.update_parameters(self._learning_network)

@@ -23,7 +23,10 @@ _STEPS_PER_IMPORTANCE_CELL, _MOST_IMPORTANCE_CELLS = 100, 12
 
 @dataclass(frozen=True)
 class TimeBudget:
-    """Deadlines are times of `time.monotonic`. Without a limit they are infinite."""
+    """The time that a job may take.
+
+    Its deadlines are times of `time.monotonic`. Without a limit they are infinite.
+    """
 
     start: float
     seconds: float
@@ -57,11 +60,11 @@ class ValidationEffort:
     """How many cells of each member's held-out labels are used after the fit."""
 
     cells: int
-    """For calibration and the scores."""
+    """This many cells are used for calibration and the scores."""
     shared_cells: int
-    """Of those, the ones that all members predict, for the correlation of the errors."""
+    """This many of the `cells` are predicted by all members, for the correlation of the errors."""
     importance_cells: int
-    """Of those, the ones that are predicted again without each band."""
+    """This many of the `cells` are predicted again without each band, for its importance."""
 
     @classmethod
     def after(cls, steps: float, members: int) -> ValidationEffort:

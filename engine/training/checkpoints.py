@@ -15,32 +15,39 @@ from ...models.networks.member import Member
 from ..support.cache import cache_folder
 from .learner import TrainingRun
 
+_PAUSE_FACTOR = 50
+"""The next save is due after this many times the duration of the last, so saving takes 2 %."""
+
 
 class Checkpoint:
-    """It is a convenience: one that cannot be written or read is done without."""
+    """A file in the cache that holds the state of an unfinished training.
+
+    A training finds it only if it has the same data, settings and untrained members. The file is a
+    convenience: if it cannot be written or read, training goes on without it.
+    """
 
     def __init__(self, run: TrainingRun, objective: object, members: Sequence[Member]) -> None:
-        """A training goes on from it only with the same data, settings and untrained members."""
         identity = run.chips.digest.hexdigest(), run.seed, run.device, objective, members
         key = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
         self._file = cache_folder("training") / f"{key}.pt"
-        self._due = 0.0
+        self._next_save = 0.0
 
     def load(self) -> dict[str, Any] | None:
+        """Return the saved state, or None if there is none that can be read."""
         with suppress(OSError, RuntimeError, EOFError):
             state: dict[str, Any] = torch.load(self._file, "cpu", weights_only=True)
             return state
         return None
 
     def save(self, state: Callable[[], dict[str, Any]]) -> None:
-        """As often as it can while taking under 2 % of the time."""
+        """Save what `state` returns, unless saving would then take more than 2 % of the time."""
         start = time.monotonic()
-        if start >= self._due:
+        if start >= self._next_save:
             partial = self._file.with_suffix(f".{os.getpid()}")
             with suppress(OSError, RuntimeError):
                 torch.save(state(), partial)
                 partial.replace(self._file)
-            self._due = start + 50 * (time.monotonic() - start)
+            self._next_save = start + _PAUSE_FACTOR * (time.monotonic() - start)
 
     def remove(self) -> None:
         with suppress(OSError):

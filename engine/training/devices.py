@@ -1,4 +1,4 @@
-"""Where training runs, and in which numbers."""
+"""The device and the floating-point precision of training, and the threads of its members."""
 
 from __future__ import annotations
 
@@ -17,23 +17,31 @@ from ..support.threads import cores
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_MEMBERS_PER_CORE = 3
+
 
 @dataclass(frozen=True)
 class Device:
+    """The processor that training runs on, and the precision in which the networks compute."""
+
     kind: str
-    numbers: torch.dtype
+    """PyTorch's name for the processor: `cpu` or `cuda`."""
+    dtype: torch.dtype
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.kind, self.numbers, enabled=self.numbers != torch.float32)
+        """Return a context in which a network computes in this precision."""
+        return torch.autocast(self.kind, self.dtype, enabled=self.dtype != torch.float32)
 
     def __str__(self) -> str:
+        """Return words for the log, such as "the CPU, in float32"."""
         name = f"GPU ({torch.cuda.get_device_name()})" if self.kind == "cuda" else "CPU"
-        return f"the {name}, in {str(self.numbers).removeprefix('torch.')}"
+        return f"the {name}, in {str(self.dtype).removeprefix('torch.')}"
 
 
 def obstacle() -> str | None:
+    """Return why PyTorch cannot use the GPU, in words that follow "because", or None if it can."""
     if torch.version.cuda is None:
-        return "this engine has PyTorch's CPU build (run setup with CUDA)"
+        return "this engine has PyTorch's CPU build (run “Set up the engine” with CUDA)"
     try:
         torch.ones(1, device="cuda").add(1).item()
     except (RuntimeError, AssertionError) as error:
@@ -42,32 +50,36 @@ def obstacle() -> str | None:
 
 
 def choose_device(wanted: str, feedback: Feedback) -> Device:
+    """Return the device for `wanted`, which is `auto`, `cpu` or `cuda`, with a fast precision."""
     if on_gpu(wanted, obstacle, feedback):
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return Device("cuda", torch.bfloat16 if native else torch.float16)
-    # Elsewhere bfloat16 is emulated, and many times slower than float32.
-    native = (
+        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        return Device("cuda", torch.bfloat16 if has_bfloat16 else torch.float16)
+    # A CPU without these instructions emulates bfloat16, which is many times slower than float32.
+    has_bfloat16 = (
         torch.cpu._is_avx512_bf16_supported()
         and torch.backends.cpu.get_cpu_capability() == "AVX512"
     )
-    return Device("cpu", torch.bfloat16 if native else torch.float32)
+    return Device("cpu", torch.bfloat16 if has_bfloat16 else torch.float32)
 
 
 @contextmanager
 def member_threads(
     count: int,
 ) -> Iterator[Callable[[Callable[[Item], Result], Iterable[Item]], list[Result]]]:
-    """A `map` that gives each of `count` members threads of its own.
+    """Yield a function like `map`, which runs `count` members side by side in their own threads.
 
     Threads that share one operation wait for each other, so one busy core would stall them all.
-    Members share cores only where that leaves one for other programs.
+    A member therefore gets several threads only if that leaves a core free for other programs.
     """
-    before, each = torch.get_num_threads(), max(1, (cores() - 1) // count)
-    torch.set_num_threads(each)
-    workers = min(count, 3 * cores())
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(each,))
+    threads_before = torch.get_num_threads()
+    threads_per_member = max(1, (cores() - 1) // count)
+    torch.set_num_threads(threads_per_member)
+    workers = min(count, _MOST_MEMBERS_PER_CORE * cores())
+    pool = ThreadPoolExecutor(
+        workers, initializer=torch.set_num_threads, initargs=(threads_per_member,)
+    )
     try:
         yield lambda function, items: list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(before)
+        torch.set_num_threads(threads_before)

@@ -36,6 +36,8 @@ _APPLICABILITY_LABELS = 5000
 
 @dataclass(frozen=True)
 class TrainedEnsemble(Generic[Validation]):
+    """The members that a training has made, and what its report needs."""
+
     card: Card
     """The card of the whole ensemble."""
     members: list[Model]
@@ -44,7 +46,7 @@ class TrainedEnsemble(Generic[Validation]):
     """What the family found on the held-out labels."""
     band_importance: dict[str, float]
     checkpoint: Checkpoint
-    """The caller removes it once the model is saved."""
+    """The caller removes the checkpoint once the model is saved."""
 
 
 def train_ensemble(
@@ -55,7 +57,10 @@ def train_ensemble(
     for_report: bool,
     feedback: Feedback,
 ) -> TrainedEnsemble[Validation]:
-    """Train one member of each of the `architectures`. Only a report needs the bands' importance."""
+    """Train one member for each entry in `architectures`.
+
+    The importance of the bands is measured only if `for_report` is set.
+    """
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(run.seed)
         untrained = [learning.new_member(architecture) for architecture in architectures]
@@ -69,17 +74,19 @@ def train_ensemble(
 
     steps = history.steps[-1] if math.isfinite(budget.seconds) else math.inf
     effort = ValidationEffort.after(steps, len(learners))
-    validator, members = Validator(learners, effort.cells), [own.average for own in learners]
+    validator = Validator(learners, effort.cells)
+    members = [learner.average for learner in learners]
     scores, validation = learning.calibrate(members, validator.held_out, feedback)
-    names = ", ".join(dict.fromkeys(own.name for own in architectures))
+    names = ", ".join(dict.fromkeys(architecture.name for architecture in architectures))
     training = Training(names, learning.loss, run.chips.label_count, history.best_step, scores)
     card = _card(learning.targets, architectures, run, training)
     card = learning.complete(card, members, validator.shared(effort.shared_cells))
     importance = validator.band_importance(effort.importance_cells) if for_report else {}
 
-    lone = structs.replace(card, members=1)
+    member_card = structs.replace(card, members=1)
     models = [
-        Model("the model", lone, export_member(own, own.outputs, run.chips)) for own in members
+        Model("the model", member_card, export_member(member, member.outputs, run.chips))
+        for member in members
     ]
     return TrainedEnsemble(card, models, history, validation, importance, checkpoint)
 
@@ -93,8 +100,9 @@ def _card(
     """Return the part of the card that is the same for every family."""
     chips = run.chips
     predictors, _ = chips.sampled(_APPLICABILITY_LABELS)
-    folds, scaling = run.folds.of_sample[: len(predictors)], description.scaling(chips.pixel_sample)
-    overlaps = [own.overlap for own in architectures if own.overlap is not None]
+    folds = run.folds.of_sample[: len(predictors)]
+    scaling = description.scaling(chips.pixel_sample)
+    overlaps = [a.overlap for a in architectures if a.overlap is not None]
     return Card(
         bands=description.bands(chips.pixel_sample, chips.band_names, chips.optional.tolist()),
         targets=list(targets),

@@ -1,5 +1,6 @@
-"""Train all members in step, in rounds, for as long as their pooled held-out loss falls.
+"""Train all members side by side, for as long as their pooled held-out loss falls.
 
+Training goes in rounds. In a round, each member takes some steps and is then validated.
 The members stop together, because one fold alone is too noisy a guide where labels are few.
 """
 
@@ -55,6 +56,7 @@ def _round_length(steps: int) -> int:
 
 
 def _take_round(learner: Learner[Any], rate_factor: float, deadline: float) -> _Round:
+    """Let one member take a round's steps, and validate it."""
     training_loss = learner.learn(_round_length(learner.steps), rate_factor, deadline)
     start = time.monotonic()
     sums, counts = learner.validate()
@@ -65,7 +67,8 @@ class _Fit:
     """The state of a fit, which a checkpoint can hold."""
 
     def __init__(self, learners: Sequence[Learner[Any]], rule: StoppingRule) -> None:
-        self.learners, self.rule = learners, rule
+        self.learners = learners
+        self.rule = rule
         self.history = History()
         self.best_weights: list[dict[str, Any]] = []
 
@@ -78,16 +81,19 @@ class _Fit:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.history, self.rule = History(**state["history"]), StoppingRule(**state["rule"])
+        self.history = History(**state["history"])
+        self.rule = StoppingRule(**state["rule"])
         self.best_weights = state["best_weights"]
-        for learner, own in zip(self.learners, state["learners"], strict=True):
-            learner.restore(own)
+        for learner, saved in zip(self.learners, state["learners"], strict=True):
+            learner.restore(saved)
 
     def note(self, training_loss: float, held_out_loss: float) -> None:
-        """Take a round's losses, and keep the weights if they are the best so far."""
+        """Record a round's losses, and keep the weights if they are the best so far."""
         step = min(learner.steps for learner in self.learners)
         if held_out_loss < min(self.history.held_out_loss, default=math.inf):
-            self.best_weights = [copy.deepcopy(own.average.state_dict()) for own in self.learners]
+            self.best_weights = [
+                copy.deepcopy(learner.average.state_dict()) for learner in self.learners
+            ]
         self.history.steps.append(step)
         self.history.training_loss.append(training_loss)
         self.history.held_out_loss.append(held_out_loss)
@@ -98,8 +104,10 @@ class _Reporter:
     """Tells the user how a fit is going."""
 
     def __init__(self, deadline: float, feedback: Feedback) -> None:
-        self._start = self._last_line = time.monotonic()
-        self._deadline, self._feedback, self._share_done = deadline, feedback, 0.0
+        self._start = self._last_logged = time.monotonic()
+        self._deadline = deadline
+        self._feedback = feedback
+        self._share_done = 0.0
 
     def report(self, rule: StoppingRule, held_out_loss: float) -> None:
         now = time.monotonic()
@@ -108,8 +116,8 @@ class _Reporter:
         by_steps = (rule.step / (rule.step + 2 * rule.fewest_steps_left + 1)) ** 2
         self._share_done = min(1, max(self._share_done, by_time, by_steps))
         self._feedback.progress(self._share_done)
-        if now - self._last_line > _LOG_SECONDS:
-            self._last_line = now
+        if now - self._last_logged > _LOG_SECONDS:
+            self._last_logged = now
             self._feedback.info(
                 f"Step {rule.step}: the loss on held-out labels is {held_out_loss:.4f} "
                 "(lower is better)."
@@ -128,31 +136,35 @@ def fit(
     if saved := checkpoint.load():
         state.restore(saved)
         feedback.info(f"Going on from step {state.rule.step} of an interrupted training.")
-    reporter, last_step_by = _Reporter(deadline, feedback), deadline
+    reporter = _Reporter(deadline, feedback)
+    last_step_by = deadline
     with member_threads(len(learners)) as for_each:
         while not (reason := state.rule.reason_to_stop):
             if state.best_weights and time.monotonic() >= last_step_by:
                 reason = "the time limit was reached"
                 break
-            take = partial(_take_round, rate_factor=state.rule.rate_factor, deadline=last_step_by)
-            rounds = for_each(take, learners)
-            last_step_by = deadline - max(own.validation_seconds for own in rounds)
-            loss = sum(own.held_out_sum for own in rounds) / sum(
-                own.held_out_count for own in rounds
+            take_round = partial(
+                _take_round, rate_factor=state.rule.rate_factor, deadline=last_step_by
             )
+            rounds = for_each(take_round, learners)
+            # The validation after the last step must also end before the deadline.
+            last_step_by = deadline - max(result.validation_seconds for result in rounds)
+            label_count = sum(result.held_out_count for result in rounds)
+            loss = sum(result.held_out_sum for result in rounds) / label_count
             if not math.isfinite(loss):
                 if not state.best_weights:
                     raise Refusal(
-                        "Training diverged; check the labels for an undeclared nodata value."
+                        "Training failed, because the loss is not a finite number. Check whether "
+                        "the labels hold a nodata value that is not declared as one."
                     )
                 reason = "the loss was no longer a finite number"
                 break
-            state.note(float(np.mean([own.training_loss for own in rounds])), loss)
+            state.note(float(np.mean([result.training_loss for result in rounds])), loss)
             checkpoint.save(state.state)
             reporter.report(state.rule, loss)
         feedback.info(
-            f"Training stopped at step {state.rule.step}, because {reason}. The members are kept as "
-            f"they were at step {state.history.best_step}, which was their best."
+            f"Training stopped at step {state.rule.step}, because {reason}. The members are kept "
+            f"as they were at step {state.history.best_step}, which was their best."
         )
         for learner, weights in zip(learners, state.best_weights, strict=True):
             learner.average.load_state_dict(weights)

@@ -23,14 +23,25 @@ from .averaging import WeightAverage
 from .devices import Device
 
 _WARM_UP_STEPS = 30
+"""The learning rate rises linearly to its full value over this many steps."""
+
 _AVERAGE_MEMORY = 0.15
+"""The average of the weights reaches back over about this share of the steps so far."""
 
-_VALIDATION_SIDE, _VALIDATION_CROPS, _VALIDATION_BATCH = 64, 96, 8
+_VALIDATION_SIDE = 64
+_VALIDATION_CROPS = 96
+_VALIDATION_BATCH_SIZE = 8
 
-_STEPS_PER_PRUNING_BATCH, _FEWEST_PRUNING_BATCHES, _MOST_PRUNING_BATCHES = 4, 25, 500
-"""A channel is pruned only if it never fires in that many batches."""
+# A channel is pruned only if it never fires in a number of batches, which grows with the steps
+# taken. After too short a training, nothing is pruned.
+_STEPS_PER_PRUNING_BATCH = 4
+_FEWEST_PRUNING_BATCHES, _MOST_PRUNING_BATCHES = 25, 500
 
-_ACTIVATION_CEILING, _ACTIVATION_PENALTY = 12.0, 0.1
+_ACTIVATION_CEILING = 12.0
+_ACTIVATION_PENALTY = 0.1
+
+_LABELS_SEARCHED_PER_SQUARE = 50
+"""To find squares with held-out labels, this many labels are looked at for each one wanted."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class TrainingRun:
 
     @property
     def batch_size(self) -> int:
-        """A GPU takes a larger batch in the same time."""
+        """The number of crops in a batch. A GPU takes a larger batch in the same time."""
         return 32 if self.device.kind == "cuda" else 8
 
     @property
@@ -64,6 +75,8 @@ def _activation_penalty(levels: Sequence[Tensor]) -> Tensor:
 
 
 class Learner(Generic[AnyMember]):
+    """Trains one member on the labels outside its fold, and validates it on those inside."""
+
     def __init__(
         self,
         member: AnyMember,
@@ -73,18 +86,24 @@ class Learner(Generic[AnyMember]):
         run: TrainingRun,
     ) -> None:
         """`index` is the member's number in the ensemble, from 0."""
-        self.index, self.fold, self.steps = index, run.folds.of_member(index), 0
-        self.objective, self.run, self._architecture = objective, run, architecture
+        self.index = index
+        self.fold = run.folds.of_member(index)
+        self.steps = 0
+        self.objective = objective
+        self.run = run
+        self._architecture = architecture
         self._member: AnyMember = member.to(run.device.kind).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._average = WeightAverage(self._member, _AVERAGE_MEMORY)
         self.average = self._average.network
         """The member with its averaged weights. This is what gets validated and saved."""
-        wide = [own for own in member.parameters() if own.shape[2:].numel() > 1]
-        others = [own for own in member.parameters() if own.shape[2:].numel() <= 1]
+        # Kernels that are wider than one pixel have a learning rate of their own.
+        wide_kernels = [p for p in member.parameters() if p.shape[2:].numel() > 1]
+        others = [p for p in member.parameters() if p.shape[2:].numel() <= 1]
+        groups = [{"params": others}, {"params": wide_kernels}]
         self._optimiser = torch.optim.AdamW(
-            [{"params": others}, {"params": wide}], betas=(0.9, 0.99), weight_decay=0.01, fused=True
+            groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True
         )
-        is_float16 = run.device.numbers == torch.float16
+        is_float16 = run.device.dtype == torch.float16
         self._scaler = torch.amp.GradScaler(run.device.kind, enabled=is_float16)
         is_held_out = run.folds.of_sample == self.fold
         self._training_labels = run.chips.label_sample[~is_held_out]
@@ -94,6 +113,7 @@ class Learner(Generic[AnyMember]):
         return [self._member, self._average.with_state, self._optimiser, self._scaler]
 
     def state(self) -> dict[str, Any]:
+        """Return what a checkpoint must hold for `restore` to go on from this step."""
         return {
             "steps": self.steps,
             "parts": [part.state_dict() for part in self._stateful_parts()],
@@ -105,9 +125,10 @@ class Learner(Generic[AnyMember]):
             part.load_state_dict(saved)
 
     def learn(self, steps: int, rate_factor: float, deadline: float) -> float:
-        """Take steps at this factor of the architecture's rates, and return their mean loss.
+        """Take this many training steps, and return their mean loss.
 
-        At the deadline it stops early, but it always takes one step.
+        The architecture's learning rates are multiplied by `rate_factor`. At the deadline, learning
+        stops early, but at least one step is always taken.
         """
         generator = np.random.default_rng([self.run.seed, self.index, self.steps])
         rates = self._architecture.rate, self._architecture.wide_kernel_rate
@@ -136,32 +157,35 @@ class Learner(Generic[AnyMember]):
     @torch.no_grad()
     def validate(self) -> tuple[Floats, Floats]:
         """Return the sum of the loss on held-out labels, and their number, for each target."""
-        crops, found = self.held_out_squares(_VALIDATION_SIDE, _VALIDATION_CROPS), []
-        for first in range(0, len(crops), _VALIDATION_BATCH):
-            batch = self.run.chips.batch(crops[first : first + _VALIDATION_BATCH], _VALIDATION_SIDE)
-            outputs, always_the_same = self.outputs(batch.predictors), np.random.default_rng(0)
-            chosen = self._at_labels(outputs, batch, batch.folds == self.fold, always_the_same)
-            found.append(self.objective.losses(self.average, *chosen))
+        crops = self.held_out_squares(_VALIDATION_SIDE, _VALIDATION_CROPS)
+        batch_losses = []
+        for first in range(0, len(crops), _VALIDATION_BATCH_SIZE):
+            batch_crops = crops[first : first + _VALIDATION_BATCH_SIZE]
+            batch = self.run.chips.batch(batch_crops, _VALIDATION_SIDE)
+            outputs = self.outputs(batch.predictors)
+            generator = np.random.default_rng(0)  # Every validation draws the same labels.
+            outputs, labels = self._at_labels(outputs, batch, batch.folds == self.fold, generator)
+            batch_losses.append(self.objective.losses(self.average, outputs, labels))
         sums, counts = (
-            torch.stack(parts).sum(0).cpu().numpy() for parts in zip(*found, strict=True)
+            torch.stack(parts).sum(0).cpu().numpy() for parts in zip(*batch_losses, strict=True)
         )
         return sums, counts
 
     def prune(self) -> None:
-        """Remove the channels of the averaged member that never fire. It cannot learn after that."""
+        """Remove the averaged member's channels that never fire. It cannot learn after that."""
         generator = np.random.default_rng(self.index)
         batches = min(self.steps // _STEPS_PER_PRUNING_BATCH, _MOST_PRUNING_BATCHES)
 
-        def exercise() -> None:
+        def run_on_training_data() -> None:
             for _ in range(batches):
                 self.outputs(self._random_batch(generator).predictors)
 
         if self._architecture.can_be_pruned and batches >= _FEWEST_PRUNING_BATCHES:
-            prune(self.average.network, exercise)
+            prune(self.average.network, run_on_training_data)
 
     def held_out_squares(self, side: int, limit: int) -> list[Crop]:
         """Return up to `limit` squares that hold held-out labels, in random order."""
-        labels = self._held_out_labels[: 50 * limit]
+        labels = self._held_out_labels[: _LABELS_SEARCHED_PER_SQUARE * limit]
         squares = np.c_[
             labels["chip"], labels["row"] // side * side, labels["column"] // side * side
         ]
@@ -173,16 +197,17 @@ class Learner(Generic[AnyMember]):
         return self._forward(self.average, predictors)[0]
 
     def _forward(self, member: AnyMember, predictors: Floats) -> tuple[Tensor, list[Tensor]]:
-        """Return a member's outputs as (pixel, output), and the activations of its coarse levels."""
-        fed = torch.from_numpy(predictors).to(self.run.device.kind).permute(0, 3, 1, 2)
-        standardised = member.standardise(fed).contiguous(memory_format=torch.channels_last)
+        """Return a member's outputs as (pixel, output), and its coarse levels' activations."""
+        inputs = torch.from_numpy(predictors).to(self.run.device.kind).permute(0, 3, 1, 2)
+        standardised = member.standardise(inputs).contiguous(memory_format=torch.channels_last)
         with self.run.device.autocast():
             outputs, levels = member.network.levels(standardised)
         return outputs.permute(0, 2, 3, 1).flatten(0, 2), levels
 
     def _random_batch(self, generator: np.random.Generator) -> Batch:
         """Return crops around random training labels, each turned and flipped at random."""
-        side, crops = self._architecture.crop_size, []
+        side = self._architecture.crop_size
+        crops = []
         drawn = generator.integers(len(self._training_labels), size=self.run.batch_size)
         for label in self._training_labels[drawn]:
             down, across, turns, flip = generator.integers([side, side, 4, 2]).tolist()
@@ -193,7 +218,7 @@ class Learner(Generic[AnyMember]):
     def _at_labels(
         self, outputs: Tensor, batch: Batch, wanted: Mask, generator: np.random.Generator
     ) -> tuple[Tensor, Floats]:
-        """Return the outputs and the labels at the wanted pixels, as `Objective.losses` takes them."""
+        """Return the outputs and the labels at the wanted pixels, shaped for `Objective.losses`."""
         pixels = np.flatnonzero(wanted & batch.is_labelled)
         if len(pixels) > self.run.labels_per_batch:
             pixels = generator.choice(

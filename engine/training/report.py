@@ -1,4 +1,4 @@
-"""The report of `train`."""
+"""The HTML report of a training: its scores, its learning curves, its folds and its bands."""
 
 from __future__ import annotations
 
@@ -18,38 +18,47 @@ from ..statistics.scores.forecasts import Forecasts
 from .ensemble import TrainedEnsemble
 from .learner import TrainingRun
 
+_MOST_FOLD_DOTS = 4900
+"""A map of this many labels is still drawn as dots. Averaging would mix the folds' colours."""
 
-def _learning(trained: TrainedEnsemble[Any]) -> Picture:
+
+def _learning_curves(trained: TrainedEnsemble[Any]) -> Picture:
     history = trained.history
     lines = {
         "Training": (history.steps, history.training_loss),
         "Held out": (history.steps, history.held_out_loss),
     }
-    caption = f"Over all members, on standardised labels. Step {history.best_step} is kept."
+    caption = (
+        "The loss is averaged over all members, on standardised labels. Lower is better. "
+        f"The members are kept as they were at step {history.best_step}."
+    )
     return charts.curves("Learning curves", caption, lines, "Step", "Loss")
 
 
-def _folds(chips: Chips, folds: Folds) -> Picture:
-    count = 4900  # dots keep the folds' colours apart, where averages would mix them
-    pool, up = chips.label_sample[:count], 1 if chips.pixel_size else -1
+def _fold_map(chips: Chips, folds: Folds) -> Picture:
+    labels = chips.label_sample[:_MOST_FOLD_DOTS]
+    # Without a CRS, y is the row, which counts downwards.
+    y = labels["y"] if chips.pixel_size else -labels["y"]
+    fold_numbers = folds.of_sample[:_MOST_FOLD_DOTS].astype(float)
     caption = "Each member is tested on the labels of one colour, and trained on the others."
-    places = pool["x"], up * pool["y"]
     return charts.sample_map(
-        "Folds", caption, places, folds.of_sample[:count] * 1.0, "tab10", (-0.5, 9.5), None
+        "Folds", caption, (labels["x"], y), fold_numbers, "tab10", (-0.5, 9.5), None
     )
 
 
 def write_report(
     path: Path, name: str, trained: TrainedEnsemble[list[Forecasts]], run: TrainingRun
 ) -> None:
+    """Write the report to `path`. `name` is the name of the model file, for the title."""
     card = trained.card
     *facts, scores = describe(card)
-    sections, intervals = [Section("", [scores])], np.linspace(0.1, 0.95, 18)
+    sections = [Section("", [scores])]
+    intervals = np.linspace(0.1, 0.95, 18)
     for title, target, held_out in zip(
         titles(card.targets), card.targets, trained.validation, strict=True
     ):
         lines = {"": (intervals, held_out.coverage(intervals))}
-        caption = "On the line, each interval holds as many labels as it should."
+        caption = "On the dashed line, each interval holds as many labels as it should."
         pictures = [
             charts.scatter(held_out.labels, held_out.mean, target.units),
             charts.curves("Interval coverage", caption, lines, "Stated", "Observed", diagonal=True),
@@ -60,10 +69,6 @@ def write_report(
     importance = charts.bars(
         "Band importance", caption, trained.band_importance, "Rise in loss (%)"
     )
-    sections += [
-        Section(
-            "Training", pictures=[_learning(trained), _folds(run.chips, run.folds), importance]
-        ),
-        Section("The model", facts),
-    ]
+    pictures = [_learning_curves(trained), _fold_map(run.chips, run.folds), importance]
+    sections += [Section("Training", pictures=pictures), Section("The model", facts)]
     write_page(path, f"Training of {name}", training_verdicts(card), sections)

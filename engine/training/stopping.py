@@ -23,7 +23,10 @@ MOST_STEPS = 1_000_000
 
 @dataclass
 class StoppingRule:
+    """Follows the held-out loss, and counts how often it has stalled."""
+
     is_logarithmic: bool = False
+    """Whether the loss is a log-likelihood, whose gains are differences and not ratios."""
     waiting_since: int = 0
     """The step from which patience is counted. A later start gives a least number of steps."""
     loss_to_beat: float = math.inf
@@ -31,13 +34,15 @@ class StoppingRule:
     step: int = 0
 
     def note(self, step: int, loss: float) -> None:
-        """Take the held-out loss after this many steps."""
+        """Record the held-out loss after this many steps."""
         self.step = step
         needed = LEAST_GAIN if self.is_logarithmic else LEAST_GAIN * abs(loss)
         if loss < self.loss_to_beat - needed:
-            self.loss_to_beat, self.waiting_since = loss, max(step, self.waiting_since)
+            self.loss_to_beat = loss
+            self.waiting_since = max(step, self.waiting_since)
         elif step - self.waiting_since >= PATIENCE:
-            self.stalls, self.waiting_since = self.stalls + 1, step
+            self.stalls += 1
+            self.waiting_since = step
 
     @property
     def rate_factor(self) -> float:
@@ -48,7 +53,7 @@ class StoppingRule:
         """Why training should end now, in words for the log, or None if it should go on."""
         if self.stalls == len(RATE_FACTORS):
             return "the error on held-out labels stopped falling"
-        return "that is the limit" if self.step >= MOST_STEPS else None
+        return "that is the most steps allowed" if self.step >= MOST_STEPS else None
 
     @property
     def fewest_steps_left(self) -> int:

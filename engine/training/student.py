@@ -1,4 +1,8 @@
-"""Train a student on a teacher's chips, and measure how far it deviates."""
+"""Distillation: train one small network, the student, to predict what an ensemble predicts.
+
+The ensemble is called the teacher. Its predictions are the labels in the chips, and `teacher.py`
+says which channels they have. After the fit, the student is compared with it on held-out ground.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,7 @@ from torch import Tensor
 from ...models.format.card import Card, Distilled, Scores, Target
 from ...models.format.model import Model, ensemble_targets
 from ...models.networks import student
+from ...models.networks.heads import Head
 from ...models.networks.member import RegressionMember
 from ..data import description
 from ..data.chips import Chips
@@ -27,20 +32,34 @@ from .ensemble import export_member
 from .fitting import fit
 from .learner import Learner, TrainingRun
 from .stopping import StoppingRule
-from .teacher import MEAN, PLANES, SD, SHARE, Teacher
+from .teacher import CHANNELS_PER_TARGET, EPISTEMIC_SHARE, FIRST_KNOT, MEAN, SD, Teacher
 from .validation import Validator
 
 _LEAST_SD = 0.05
-"""Of the means' spread. Deviations are measured in the teacher's standard deviation, or in this."""
+"""The loss divides the student's errors by the teacher's standard deviation, and by at least this.
+
+It is in standardised units, and so a share of the spread of the teacher's means.
+"""
 
 _LEAST_STEPS = 3000
-"""A teacher's labels have no noise to overfit, so a stall before these only looks like the end."""
+"""A stall of the loss before this step is ignored: a teacher's labels have no noise to overfit."""
 
-_BEYOND = 0.3
-"""Knots further beyond a bound than this have no effect, and need not be matched."""
-
+_BEYOND_BOUND = 0.3
+"""A knot that lies further beyond a bound than this has no effect, and need not be matched."""
 
 _SAMPLED_LABELS = 20_000
+
+
+def _knot_errors(head: Head, raw: Tensor, teacher_knots: Tensor) -> Tensor:
+    """Return the student's knots minus the teacher's, or 0 where both lie far beyond a bound."""
+    errors = head.knots(raw)[0] - teacher_knots
+    for bound, inwards in ((head.low, 1), (head.high, -1)):
+        if bound is not None:
+            teacher_inside = inwards * (teacher_knots - bound)
+            student_inside = inwards * (teacher_knots + errors - bound)
+            both_beyond = torch.maximum(teacher_inside, student_inside) < -_BEYOND_BOUND
+            errors = errors * ~both_beyond
+    return errors
 
 
 @dataclass(frozen=True)
@@ -53,81 +72,98 @@ class Imitation:
     def losses(
         self, member: RegressionMember, outputs: Tensor, labels: Floats, shift: float = 0.5
     ) -> tuple[Tensor, Tensor]:
-        planes, found = torch.from_numpy(labels.T.copy()).to(outputs.device), []
-        parts = zip(
+        """Return the sum of the loss and the number of labels, for each target.
+
+        The loss adds the absolute errors of the mean, the standard deviation, the epistemic
+        standard deviation and, on average, the knots. It is relative to the teacher's spread.
+        """
+        channels = torch.from_numpy(labels.T.copy()).to(outputs.device)
+        by_target = zip(
             member.heads,
             outputs.chunk(len(member.heads), 1),
-            planes.split_with_sizes([PLANES] * len(member.heads)),
+            channels.split_with_sizes([CHANNELS_PER_TARGET] * len(member.heads)),
             strict=True,
         )
-        for index, (head, own, wanted) in enumerate(parts):
+        target_losses = []
+        for index, (head, raw, teacher) in enumerate(by_target):
             centre, scale = member.labels.centre[index], member.labels.scale[index]
-            sd, knots = wanted[SD] / scale, (wanted[SHARE + 1 :] - centre) / scale
-            mean, variance = (part[0, 0] for part in head.moments(own))
-            errors = head.knots(own)[0] - knots
-            for bound, side in ((head.low, 1), (head.high, -1)):
-                if bound is not None:
-                    beyond = (
-                        torch.maximum(side * (knots - bound), side * (knots + errors - bound))
-                        < -_BEYOND
-                    )
-                    errors = errors * ~beyond
-            apart = (variance * student.share(own)[0, 0] + 1e-8).sqrt() - sd * wanted[SHARE].sqrt()
-            misses = mean - (wanted[MEAN] - centre) / scale, variance.sqrt() - sd, apart
-            total = sum(miss.abs() for miss in misses) + errors.abs().mean(0)
-            found.append(total / (sd + sd.mean() + _LEAST_SD))
-        losses = torch.stack(found)
-        return losses.sum(1), torch.full((len(found),), losses.shape[1], device=outputs.device)
+            teacher_sd = teacher[SD] / scale
+            teacher_knots = (teacher[FIRST_KNOT:] - centre) / scale
+            mean, variance = (moment[0, 0] for moment in head.moments(raw))
+            knot_errors = _knot_errors(head, raw, teacher_knots)
+            epistemic_sd = (variance * student.epistemic_share(raw)[0, 0] + 1e-8).sqrt()
+            epistemic_error = epistemic_sd - teacher_sd * teacher[EPISTEMIC_SHARE].sqrt()
+            mean_error = mean - (teacher[MEAN] - centre) / scale
+            sd_error = variance.sqrt() - teacher_sd
+            moment_errors = mean_error, sd_error, epistemic_error
+            total = sum(error.abs() for error in moment_errors) + knot_errors.abs().mean(0)
+            target_losses.append(total / (teacher_sd + teacher_sd.mean() + _LEAST_SD))
+        losses = torch.stack(target_losses)
+        counts = torch.full((len(target_losses),), losses.shape[1], device=outputs.device)
+        return losses.sum(1), counts
 
 
 def _deviation(member: RegressionMember, held_out: HeldOut) -> list[Scores]:
-    """Return how far the student is off on held-out ground, as shares of the ensemble's sd (RMS)."""
+    """Return how far the student is from the teacher on held-out ground, for each target.
+
+    The mean and the aleatoric and epistemic standard deviations are compared. Each deviation is a
+    root mean square, as a share of the teacher's total standard deviation.
+    """
     means, variances, _ = member.describe_labels(held_out.outputs)
-    found: list[Scores] = []
-    for index, wanted in enumerate(np.split(held_out.labels.T.astype(float), len(means))):
+    deviations: list[Scores] = []
+    for index, teacher in enumerate(np.split(held_out.labels.T.astype(float), len(means))):
         raw = member.as_tensor(held_out.outputs).chunk(len(means), 1)[index]
-        share = student.share(raw)[0, 0].cpu().numpy()
-        size = math.sqrt(np.square(wanted[SD]).mean()) or float(wanted[MEAN].std()) or 1.0
-        misses = {"mean": means[index] - wanted[MEAN]}
-        for name, own, other in (
-            ("aleatoric", 1 - share, 1 - wanted[SHARE]),
-            ("epistemic", share, wanted[SHARE]),
+        epistemic_share = student.epistemic_share(raw)[0, 0].cpu().numpy()
+        # If the teacher gives no spread, the spread of its means serves as the unit.
+        unit = math.sqrt(np.square(teacher[SD]).mean()) or float(teacher[MEAN].std()) or 1.0
+        errors = {"mean": means[index] - teacher[MEAN]}
+        for name, student_share, teacher_share in (
+            ("aleatoric", 1 - epistemic_share, 1 - teacher[EPISTEMIC_SHARE]),
+            ("epistemic", epistemic_share, teacher[EPISTEMIC_SHARE]),
         ):
-            misses[name] = np.sqrt(variances[index] * own) - wanted[SD] * np.sqrt(other.clip(0))
-        found.append(
-            {name: math.sqrt(np.square(miss).mean()) / size for name, miss in misses.items()}
+            student_sd = np.sqrt(variances[index] * student_share)
+            errors[name] = student_sd - teacher[SD] * np.sqrt(teacher_share.clip(0))
+        deviations.append(
+            {name: math.sqrt(np.square(error).mean()) / unit for name, error in errors.items()}
         )
-    return found
+    return deviations
 
 
-def _optional(teacher: Teacher, chips: Chips) -> list[bool]:
-    """A student can do without a band only if it has seen the teacher do so."""
+def _optional_bands(teacher: Teacher, chips: Chips) -> list[bool]:
+    """Return for each band whether the student may do without it.
+
+    It may only if the teacher may, and if the band is missing somewhere in the student's chips.
+    """
     return [
-        band.optional and bool(seen)
-        for band, seen in zip(teacher.card.bands, chips.optional, strict=True)
+        band.optional and bool(was_missing)
+        for band, was_missing in zip(teacher.card.bands, chips.optional, strict=True)
     ]
 
 
 def _card(
     teacher: Teacher, chips: Chips, targets: Sequence[Target], deviation: list[Scores]
 ) -> Card:
-    ensemble, card = teacher.ensemble, teacher.card
-    seen = description.bands(chips.pixel_sample, chips.band_names, _optional(teacher, chips))
+    """Return the student's card, which is the teacher's except where distillation changes it."""
+    ensemble = teacher.ensemble
+    optional = _optional_bands(teacher, chips)
+    student_bands = description.bands(chips.pixel_sample, chips.band_names, optional)
+    bands = [
+        structs.replace(band, range=teacher_band.range or band.range)
+        for teacher_band, band in zip(teacher.card.bands, student_bands, strict=True)
+    ]
+    errors = None
+    if teacher.variance_count:
+        errors = pooled([model.card.errors for model in ensemble.models])
     return structs.replace(
-        card,
-        bands=[
-            structs.replace(own, range=band.range or own.range)
-            for band, own in zip(card.bands, seen, strict=True)
-        ],
+        teacher.card,
+        bands=bands,
         targets=list(targets),
-        members=min(2, ensemble.members),
-        distribution="quantile" if teacher.variances == len(targets) else "normal",
+        members=min(2, ensemble.members),  # Two stand-in members carry the epistemic variance.
+        distribution="quantile" if teacher.variance_count == len(targets) else "normal",
         pixel_size=chips.pixel_size,
         tile_size=None,
         overlap=student.STUDENT.overlap,
-        errors=pooled([model.card.errors for model in ensemble.models])
-        if teacher.variances
-        else None,
+        errors=errors,
         distilled=Distilled(ensemble.members, deviation),
     )
 
@@ -136,29 +172,36 @@ def train_student(
     teacher: Teacher, run: TrainingRun, budget: TimeBudget, feedback: Feedback
 ) -> Model:
     """Train one small network on the teacher's predictions, which are the labels of the chips."""
-    chips, variances = run.chips, teacher.variances
+    chips = run.chips
     targets = [
-        structs.replace(target, has_variance=index < variances)
+        structs.replace(target, has_variance=index < teacher.variance_count)
         for index, target in enumerate(ensemble_targets(teacher.ensemble.models))
     ]
-    predictors = description.scaling(chips.pixel_sample)
-    means = description.scaling(chips.sampled(_SAMPLED_LABELS)[1][:, MEAN::PLANES])
-    optional = np.flatnonzero(_optional(teacher, chips)).tolist()
+    predictor_scaling = description.scaling(chips.pixel_sample)
+    _, labels = chips.sampled(_SAMPLED_LABELS)
+    label_scaling = description.scaling(labels[:, MEAN::CHANNELS_PER_TARGET])
+    optional = np.flatnonzero(_optional_bands(teacher, chips)).tolist()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(run.seed)
-        build = student.STUDENT.build
-        member = RegressionMember(build, student.Mimic, predictors, optional, means, targets)
+        member = RegressionMember(
+            student.STUDENT.build,
+            student.StudentHead,
+            predictor_scaling,
+            optional,
+            label_scaling,
+            targets,
+        )
     objective = Imitation(targets)
     learner = Learner(member, 0, student.STUDENT, objective, run)
-    checkpoint, rule = (
-        Checkpoint(run, objective, [member]),
-        StoppingRule(waiting_since=_LEAST_STEPS),
-    )
+    checkpoint = Checkpoint(run, objective, [member])
+    rule = StoppingRule(waiting_since=_LEAST_STEPS)
     history = fit([learner], rule, budget.distilling_deadline(), checkpoint, feedback)
 
-    held_out = Validator([learner], ValidationEffort.after(history.steps[-1], 1).cells).held_out
+    effort = ValidationEffort.after(history.steps[-1], members=1)
+    held_out = Validator([learner], effort.cells).held_out
     card = _card(teacher, chips, targets, _deviation(learner.average, held_out))
-    stand_ins = student.StandIns(learner.average, variances, teacher.ensemble.members == 1)
+    is_one_member = teacher.ensemble.members == 1
+    stand_ins = student.StandIns(learner.average, teacher.variance_count, is_one_member)
     graph = export_member(stand_ins, member.outputs, chips)
     checkpoint.remove()
     return Model("the distilled model", card, graph)

@@ -1,8 +1,8 @@
-"""An ensemble's predictions as the labels that a student learns from."""
+"""The teacher in a distillation: an ensemble, whose predictions are the student's labels."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -22,11 +22,16 @@ from ..prediction.ensemble import open_ensemble
 from ..prediction.ranges import check_units
 from ..prediction.settings import PredictionSettings
 from ..prediction.task import Order, Task
+from ..support.arrays import Floats
 from ..support.feedback import Feedback
 
-MEAN, SD, SHARE = range(3)
-PLANES = 3 + KNOTS
-"""Per target: the mean, the standard deviation, the variance's epistemic share, and the knots."""
+MEAN, SD, EPISTEMIC_SHARE, FIRST_KNOT = range(4)
+"""The order of one target's label channels.
+
+They are the mean, the total standard deviation, the epistemic share of the variance, and the knots.
+"""
+
+CHANNELS_PER_TARGET = FIRST_KNOT + KNOTS
 
 
 class Teacher:
@@ -36,52 +41,66 @@ class Teacher:
         self._scenes = scenes
         with Raster(scenes[0].path) as first:
             ensemble = open_ensemble(settings.models, len(settings.bands or first.bands))
-        self.ensemble, self.variances = ensemble, variance_count(ensemble.models)
+        self.ensemble = ensemble
+        self.variance_count = variance_count(ensemble.models)
+        """How many targets have a variance. They come first."""
         self.card = ensemble.models[0].card
         for model in ensemble.models:
             if [band.name for band in model.card.bands] != [band.name for band in self.card.bands]:
                 raise Refusal(
-                    f"{model.name} takes other bands than {ensemble.models[0].name}; distil them apart."
+                    f"{model.name} and {ensemble.models[0].name} take different bands; "
+                    "distil each of them separately."
                 )
-        self.name, self.files = ensemble.name, ensemble.files
-        self.targets = [Target()] * (PLANES * len(self.card.targets))
+        self.name = ensemble.name
+        self.files = ensemble.files
+        self.targets = [Target()] * (CHANNELS_PER_TARGET * len(self.card.targets))
+        """One unnamed target for each label channel, since the chips store one value per target."""
         wanted = [roles.MEAN.name]
         if ensemble.members > 1:
             wanted.append(roles.EPISTEMIC.name)
-        if self.variances:
+        if self.variance_count:
             wanted += [roles.VARIANCE.name, roles.QUANTILES.name]
+        # The quantiles at these levels are the knots of the whole ensemble.
         request = RegressionRequest(wanted, levels=ndtr(SCORES).tolist(), is_bounded=False)
         self._order = Order(settings, request)
 
     @contextmanager
     def on(self, scene: int, grid: Grid) -> Iterator[SceneLabels]:
+        """Open a scene, and yield a function that predicts the labels in any window of it."""
         with Raster(self._scenes[scene].path) as raster:
             task = Task(raster, self._order)
             if task.outputs.graph.footprint.zoom > 1:
                 raise Refusal(
-                    f"{self.name} gives finer pixels than it takes, and cannot be distilled."
+                    f"{self.name} makes a map with finer pixels than its input, so it cannot be "
+                    "distilled. Predict with it as it is."
                 )
             if task.scene.samples:
                 check_units(task.scene, task.scene.sample_pixels())
             tiles = task.plan()
-            chosen = task.choose_backend(tiles, Feedback())
+            backend = task.choose_backend(tiles, Feedback())
 
             def labels(window: Window) -> Samples | None:
-                layers = task.arrays(tiles, chosen, window)
-                mean, count = layers[roles.MEAN.name], self.variances
-                epistemic = layers.get(roles.EPISTEMIC.name, 0 * mean)
-                total = np.concatenate(
-                    [layers.get(roles.VARIANCE.name, mean[:0]), epistemic[count:]]
-                )
-                knots = normal_knots(mean, total).swapaxes(0, 1)
-                if count:
-                    knots[:count] = layers[roles.QUANTILES.name].reshape(
-                        count, KNOTS, *mean.shape[1:]
-                    )
-                moments = np.stack([mean, np.sqrt(total), epistemic / np.maximum(total, 1e-30)], 1)
-                return samples_of(np.concatenate([moments, knots], 1).reshape(-1, *mean.shape[1:]))
+                return samples_of(self._label_channels(task.arrays(tiles, backend, window)))
 
             yield labels
 
+    def _label_channels(self, layers: Mapping[str, Floats]) -> Floats:
+        """Turn the ensemble's layers into the student's labels, as (channel, row, column).
+
+        A target without a variance has only its epistemic spread, and normal knots of that width.
+        """
+        count = self.variance_count
+        mean = layers[roles.MEAN.name]
+        size = mean.shape[1:]
+        # One member has no epistemic variance. The product keeps the NaN of missing pixels.
+        epistemic = layers.get(roles.EPISTEMIC.name, 0 * mean)
+        variance = np.concatenate([layers.get(roles.VARIANCE.name, mean[:0]), epistemic[count:]])
+        knots = normal_knots(mean, variance).swapaxes(0, 1)
+        if count:
+            knots[:count] = layers[roles.QUANTILES.name].reshape(count, KNOTS, *size)
+        epistemic_share = epistemic / np.maximum(variance, 1e-30)
+        moments = np.stack([mean, np.sqrt(variance), epistemic_share], 1)
+        return np.concatenate([moments, knots], 1).reshape(-1, *size)
+
     def summarise(self, feedback: Feedback) -> None:
-        """There is nothing to count."""
+        """Log nothing, because a teacher counts nothing while it predicts."""

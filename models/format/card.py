@@ -14,7 +14,10 @@ from msgspec import Meta, Struct
 from ..errors import ModelError, StationModel
 
 KEY = "terrasigma"
+"""The key of the card in the ONNX metadata."""
+
 FORMAT = 1
+"""The version of the format. A file with a higher one is refused."""
 
 Real = Annotated[float, Meta(ge=-3e38, le=3e38)]
 Positive = Annotated[float, Meta(ge=1e-30, le=3e38)]
@@ -29,10 +32,12 @@ class Range(Struct, frozen=True):
     low: Real
     high: Real
     size: Real
-    """Their mean absolute value."""
+    """The mean of the absolute values."""
 
 
 class Band(Struct, frozen=True):
+    """One band of the predictors."""
+
     name: str | None = None
     range: Range | None = None
     optional: bool = False
@@ -40,16 +45,22 @@ class Band(Struct, frozen=True):
 
 
 class Target(Struct, frozen=True):
+    """One variable that the model predicts."""
+
     name: str | None = None
     units: str | None = None
     has_variance: bool = True
     low: Real | None = None
+    """The lower bound of the distribution, if it has one."""
     high: Real | None = None
-    """The bounds of the distribution, where it has any."""
+    """The upper bound of the distribution, if it has one."""
 
 
 class Applicability(Struct, frozen=True):
-    """Samples of the labelled predictors, standardised as (value − centre) / scale."""
+    """The area of applicability: the pixels that lie within `threshold` of one of the `samples`.
+
+    The samples are predictors at labels, standardised as (value − centre) / scale.
+    """
 
     centre: list[Real]
     scale: list[Positive]
@@ -58,11 +69,15 @@ class Applicability(Struct, frozen=True):
 
 
 class Correlation(Struct, frozen=True):
-    """Of the errors at two pixels a distance d > 0 apart: constant + Σ share × exp(−d / range)."""
+    """The correlation of the errors at two pixels, by their distance d > 0.
+
+    It is constant + Σ share × exp(−d / range). The shares and the constant may add up to less
+    than 1. The rest is the nugget: the share of the variance that is independent between pixels.
+    """
 
     constant: Share
     parts: list[tuple[Share, Positive]]
-    """Pairs of share and range. What the shares and the constant leave of 1 is the nugget."""
+    """The share and the range of each term of the sum."""
 
     def __post_init__(self) -> None:
         if self.constant + sum(share for share, _ in self.parts) > 1.001:
@@ -70,7 +85,10 @@ class Correlation(Struct, frozen=True):
 
 
 class Errors(Struct, frozen=True):
-    """How a target's errors are correlated. A member's own smooth error averages out in an ensemble."""
+    """How a target's errors are correlated, for the ensemble and for one member alone.
+
+    The two differ, because a member's own smooth error averages out in an ensemble.
+    """
 
     unit: Literal["metre", "pixel"]
     ensemble: Correlation
@@ -85,31 +103,41 @@ class Training(Struct, frozen=True):
     labels: int
     steps: int
     scores: list[Scores]
-    """On held-out labels, per target."""
+    """The scores on held-out labels, for each target."""
 
 
 class Distilled(Struct, frozen=True):
+    """How a distilled model compares with the ensemble that it stands for."""
+
     members: Count
-    """Of the ensemble that it stands for."""
+    """The number of members in that ensemble."""
     deviation: list[Scores]
-    """Per target: of the mean and the two standard deviations, as shares of the total one."""
+    """For each target, how far the model deviates from the ensemble.
+
+    The mean and the aleatoric and epistemic standard deviations are compared. Each deviation is a
+    share of the ensemble's total standard deviation.
+    """
 
 
 class Card(Struct, frozen=True, kw_only=True):
+    """The card of a model for rasters."""
+
     format: int = FORMAT
     kind: Literal["raster"] = "raster"
     bands: Annotated[list[Band], Meta(min_length=1)]
     targets: Annotated[list[Target], Meta(min_length=1)]
-    """Those with a variance come first."""
+    """The targets that have a variance come first."""
     members: Count = 1
     distribution: Literal["normal", "quantile"] = "normal"
     pixel_size: tuple[Positive, Positive] | None = None
-    """In metres."""
+    """The width and the height of the pixels that the model takes, in metres."""
     tile_size: Count | None = None
+    """The default side of a tile in prediction, in pixels."""
     overlap: Annotated[int, Meta(ge=0, le=100_000)] | None = None
+    """The default overlap of neighbouring tiles in prediction, in pixels."""
     applicability: Applicability | None = None
     errors: list[Errors] | None = None
-    """Per target."""
+    """The correlation of the errors, for each target that has a variance."""
     training: Training | None = None
     distilled: Distilled | None = None
     origin: str | None = None
@@ -119,11 +147,11 @@ class Card(Struct, frozen=True, kw_only=True):
         if not all(target.has_variance for target in self.targets[: self.variances]):
             raise ValueError("targets with a variance must come first")
         if self.distribution == "quantile" and self.variances < len(self.targets):
-            raise ValueError("a target with quantiles has a variance")
+            raise ValueError("a target with quantiles must have a variance")
         if self.errors is not None and len(self.errors) != self.variances:
             raise ValueError("errors needs one entry per target with a variance")
-        if known := self.applicability:
-            lengths = {len(row) for row in (known.centre, known.scale, *known.samples)}
+        if area := self.applicability:
+            lengths = {len(row) for row in (area.centre, area.scale, *area.samples)}
             if lengths != {len(self.bands)}:
                 raise ValueError("applicability needs one number per band")
 
@@ -134,6 +162,8 @@ class Card(Struct, frozen=True, kw_only=True):
 
 
 class _Header(Struct):
+    """The fields that every card has, which say how to read the rest."""
+
     format: Annotated[int, Meta(ge=1)]
     kind: str = "raster"
 
@@ -146,18 +176,21 @@ def encode(card: object) -> str:
 
 
 def decode(text: str, name: str, kind: type[AnyCard]) -> AnyCard:
-    """The card of the model file called `name`."""
+    """Read a card of this `kind` from its JSON text. Messages call the model file `name`."""
     try:
         header = msgspec.json.decode(text, type=_Header)
         if header.format > FORMAT:
             raise ModelError(
                 f"{name} has format {header.format}, from a newer TerraSigma; "
-                "update this one to open it."
+                "update TerraSigma to open it."
             )
         if header.kind == "station" and kind is Card:
-            raise StationModel(f"{name} is a model for station tables; run it with stationpredict.")
+            raise StationModel(
+                f"{name} is a model for station tables; "
+                "run it with “Correct station forecasts” (stationpredict)."
+            )
         if header.kind == "raster" and kind is not Card:
-            raise ModelError(f"{name} is a model for rasters; run it with predict.")
+            raise ModelError(f"{name} is a model for rasters; run it with “Predict”.")
         return msgspec.json.decode(text, type=kind)
     except (msgspec.MsgspecError, RecursionError, UnicodeError, TypeError) as error:
         raise ModelError(

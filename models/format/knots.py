@@ -18,14 +18,16 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 
 STEP = 0.7
+"""The distance between two neighbouring knots, in normal scores."""
+
 SCORES = STEP * np.arange(-4, 5)
-"""Part of the model format."""
+"""The normal score of each knot. These are part of the model format, and must never change."""
 
 KNOTS = len(SCORES)
 
 
 def interpolation(scores: Floats) -> Floats:
-    """The matrix that turns knots into q at these normal scores."""
+    """Return the matrix of (score, knot) that turns the knots into q at these normal scores."""
     place = (scores - SCORES[0]) / STEP
     left = np.clip(np.floor(place), 0, KNOTS - 2).astype(int)
     matrix = np.zeros((len(scores), KNOTS))
@@ -35,5 +37,5 @@ def interpolation(scores: Floats) -> Floats:
 
 
 def normal_knots(mean: Floats, variance: Floats) -> Floats:
-    """The knots of normal distributions, on a new first axis."""
+    """Return the knots of normal distributions with these moments, on a new first axis."""
     return mean + np.multiply.outer(SCORES.astype(mean.dtype), np.sqrt(variance))

@@ -23,66 +23,76 @@ from .files import check_size
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """An ONNX graph with one or more members, and the card that says what it means."""
+
     name: str
+    """What messages call the model."""
     card: Card
     graph: onnx.ModelProto
     files: Sequence[str] = ()
+    """The files that the model was read from."""
     takes_missing: bool = True
-    """If not, missing values must be filled before they are fed."""
+    """Whether the graph accepts NaN. If not, the caller must fill missing values first."""
     weights: Sequence[object] = ()
-    """Those that the graph has only stubs of."""
+    """The large weights, of which the graph has only stubs. Holding them keeps them in memory."""
 
     @property
     def outputs(self) -> list[str]:
-        spread = [VARIANCES] * bool(self.card.variances)
-        return [MEANS, *spread, *[QUANTILES] * (self.card.distribution == "quantile")]
+        """The names of the members' tensors that the graph gives."""
+        names = [MEANS]
+        if self.card.variances:
+            names.append(VARIANCES)
+        if self.card.distribution == "quantile":
+            names.append(QUANTILES)
+        return names
 
     @property
     def input_shape(self) -> list[int | None]:
+        """The sizes of the input's axes (batch, band, row, column). None means any size."""
         return editing.dimensions(editing.inputs(self.graph)[0])
 
 
 def predictors(shape: Sequence[int | None]) -> onnx.ValueInfoProto:
-    free = ("batch", "bands", "height", "width")
+    """Return the declaration of a graph's input with this shape, in which None means any size."""
+    axis_names = ("batch", "bands", "height", "width")
     return editing.floats(
-        PREDICTORS, [size or name for size, name in zip(shape, free, strict=True)]
+        PREDICTORS, [size or name for size, name in zip(shape, axis_names, strict=True)]
     )
 
 
 def joined_graph(
     models: Sequence[Model], channels: Sequence[Sequence[int]], outputs: Sequence[str]
 ) -> onnx.ModelProto:
-    """One graph with all the models' members. Each model reads its `channels` of the input.
+    """Return one graph with all the models' members. Each model reads its `channels` of the input.
 
     In one graph, the members share the memory for their intermediate results.
     """
     check_size(sum(weights.size(model.graph) for model in models), "MODELS")
-    total = 1 + max(max(own) for own in channels)
-    shape: list[int | None] = [None, total, None, None]
+    band_count = 1 + max(max(of_model) for of_model in channels)
+    shape: list[int | None] = [None, band_count, None, None]
     for model in models:
         for axis in (0, 2, 3):
             size = model.input_shape[axis]
             if size and shape[axis] not in (None, size):
                 raise ModelError(
-                    f"{model.name} has another fixed tile or batch size than the models before "
-                    "it; predict with each on its own, and merge the results."
+                    f"{model.name} and the models before it have different fixed tile or batch "
+                    "sizes; predict with each model separately, and merge the results."
                 )
             shape[axis] = size or shape[axis]
     builder = editing.Builder(max(editing.opset(model.graph) for model in models))
-    parts = [
-        builder.include(model.graph, builder.channels(PREDICTORS, own, total), model.name)
-        for model, own in zip(models, channels, strict=True)
-    ]
-    found = {
-        name: [part[name] for part, m in zip(parts, models, strict=True) if name in m.outputs]
-        for name in outputs
-    }
-    joined = {name: builder.join(tensors) for name, tensors in found.items() if tensors}
+    tensors_of_output: dict[str, list[str]] = {name: [] for name in outputs}
+    for model, its_channels in zip(models, channels, strict=True):
+        its_input = builder.channels(PREDICTORS, its_channels, band_count)
+        results = builder.include(model.graph, its_input, model.name)
+        for name, tensors in tensors_of_output.items():
+            if name in model.outputs:
+                tensors.append(results[name])
+    joined = {name: builder.join(tensors) for name, tensors in tensors_of_output.items() if tensors}
     return builder.finish(predictors(shape), joined, SHAPE)
 
 
 def ensemble_targets(models: Sequence[Model]) -> list[Target]:
-    """Return the targets of an ensemble's models, as the first model that names them has them."""
+    """Return an ensemble's targets, from the first model that gives them names or units."""
     for model in models:
         if any(target.name or target.units for target in model.card.targets):
             return model.card.targets
@@ -90,7 +100,7 @@ def ensemble_targets(models: Sequence[Model]) -> list[Target]:
 
 
 def as_ensemble(members: Sequence[Model]) -> Model:
-    """Models with the same card, as one."""
+    """Join models that have the same card into one model with all their members."""
     first = members[0]
     graph = joined_graph(members, [range(len(first.card.bands))] * len(members), first.outputs)
     card = structs.replace(first.card, members=sum(model.card.members for model in members))
@@ -99,11 +109,16 @@ def as_ensemble(members: Sequence[Model]) -> Model:
 
 
 def to_file(model: Model) -> onnx.ModelProto:
-    """The self-describing file: the card, and the merged `mean` and `variance` for other tools."""
-    card, builder = model.card, editing.Builder(editing.opset(model.graph))
+    """Return the model as it is saved, with its card and all its weights.
+
+    The file also gives the ensemble's merged `mean` and `variance`, for other programs to use.
+    """
+    card = model.card
+    builder = editing.Builder(editing.opset(model.graph))
     inner = builder.include(model.graph, PREDICTORS, model.name)
 
     def per_member(output: str, stride: int, count: int) -> list[str]:
+        """Return the first `count` of each member's `stride` channels in an output."""
         starts = range(0, card.members * stride, stride)
         return [builder.add("Slice", inner[output], [i], [i + count], [1]) for i in starts]
 
@@ -127,11 +142,11 @@ def to_file(model: Model) -> onnx.ModelProto:
 
 
 def from_file(file: onnx.ModelProto, text: str, name: str) -> Model:
-    """The model in one of our own files, whose card is `text`."""
+    """Return the model in a file that TerraSigma wrote. `text` is its card, as JSON."""
     model = Model(name, cards.decode(text, name, Card), file)
-    fed = editing.inputs(file)
+    inputs = editing.inputs(file)
     if (
-        [value.name for value in fed] != [PREDICTORS]
+        [value.name for value in inputs] != [PREDICTORS]
         or len(model.input_shape) != 4
         or model.input_shape[1] != len(model.card.bands)
         or not set(model.outputs) <= {value.name for value in file.graph.output}

@@ -9,12 +9,18 @@ from msgspec import Struct
 from .card import FORMAT, Range, Real, Scores, Target
 
 OUTPUTS = ("mean", "variance", "quantiles")
+"""The names of the outputs of a station model's graph."""
+
 MEAN, SD, STATION, LEAD = range(4)
-"""The first channels of `predictors`. The station is its place in the card's list, from 1, or 0."""
+"""The first channels of the graph's input, `predictors`.
+
+They hold the forecast ensemble's mean and standard deviation, the station, and the lead time. The
+station is given as its position in the card's list, counted from 1. An unknown station is 0.
+"""
 
 
 class Columns(Struct, frozen=True):
-    """The fields that a table has."""
+    """The names of the table's fields, by what they hold. `nodata` marks a missing value."""
 
     observation: str
     date: str
@@ -29,36 +35,40 @@ class Columns(Struct, frozen=True):
 
 
 class Features(Struct, frozen=True):
-    """What is derived from them, besides the ensemble's mean and standard deviation."""
+    """The model's inputs besides the forecast ensemble's mean and standard deviation."""
 
     root: bool
-    """Whether forecasts are fed as their square roots."""
+    """Whether the model gets the square roots of the forecasts."""
     members: list[str]
-    """Those that are fed one by one."""
+    """The fields of the forecast members that the model gets one by one."""
     place: list[Literal["longitude", "latitude", "height"]]
     season: bool
+    """Whether the model gets the time of year."""
     hour: bool
+    """Whether the model gets the time of day."""
 
 
 class StationCard(Struct, frozen=True, kw_only=True):
+    """What a model for station tables reads, how it was made, and how well it does."""
+
     format: int = FORMAT
     kind: Literal["station"] = "station"
     columns: Columns
     features: Features
     stations: list[str]
     ranges: dict[str, Range]
-    """In training, by field."""
+    """The range of each field's values in training."""
     target: Target
     distribution: Literal["normal", "quantile"]
     blend: dict[str, Real]
     """The weight of each method."""
     rows: int
     scores: dict[str, Scores]
-    """On the latest dates, held out, by method."""
+    """Each method's scores on the latest dates, which were held out."""
 
     def __post_init__(self) -> None:
         columns = self.columns
         if not columns.members and not (columns.mean and (columns.sd or columns.variance)):
             raise ValueError("it names no forecast")
         if not set(self.features.members) <= set(columns.members):
-            raise ValueError("it feeds members that it does not read")
+            raise ValueError("it uses members that are not among its fields")

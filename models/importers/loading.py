@@ -1,4 +1,7 @@
-"""Open any model that says what it means. Nothing is guessed."""
+"""Open a model file that says what its outputs mean. A file that does not is refused.
+
+A file can say so with TerraSigma's card, with Deepness's metadata, or with its outputs' names.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +21,13 @@ from .foreign import Meaning, adapt
 
 
 def load(path: str, bands: int | None = None) -> Model:
-    """`bands` is how many bands to feed a model that takes any number."""
+    """Open a model for rasters, and return it in TerraSigma's form.
+
+    `bands` is the number of bands to give a model that takes any number.
+    """
     graph, files = read_onnx(path)
-    name, entries = os.path.basename(path), metadata(graph)
+    name = os.path.basename(path)
+    entries = metadata(graph)
     try:
         graph, weights = set_aside(graph)
     except ValueError as error:
@@ -35,7 +42,10 @@ def load(path: str, bands: int | None = None) -> Model:
 
 
 def plain_meaning(graph: onnx.ModelProto, name: str) -> Meaning:
-    """What the outputs' names, or their being only one, say."""
+    """Return the meaning of a graph's outputs where it is evident, or else refuse the graph.
+
+    It is evident if two outputs are named `mean` and `variance`, or if there is only one output.
+    """
     outputs = [value.name for value in graph.graph.output]
     if {"mean", "variance"} <= set(outputs):
         return Meaning(["mean"], ["variance"])
@@ -43,16 +53,20 @@ def plain_meaning(graph: onnx.ModelProto, name: str) -> Meaning:
         return Meaning(outputs)
     raise ModelError(
         f"{name} has the outputs {', '.join(outputs)}, and does not say what they mean; "
-        "give importmodel its MEAN_OUTPUT and SPREAD_OUTPUT."
+        "convert it with “Import a model” (importmodel), and set MEAN_OUTPUT and SPREAD_OUTPUT."
     )
 
 
 def load_station_model(path: str) -> tuple[StationCard, onnx.ModelProto, list[str]]:
-    """The card, the graph, and the files that were read."""
+    """Open a model for station tables. Return its card, its graph, and the files that were read."""
     graph, files = read_onnx(path)
-    name, text = os.path.basename(path), metadata(graph).get(cards.KEY)
+    name = os.path.basename(path)
+    text = metadata(graph).get(cards.KEY)
     if text is None:
-        raise ModelError(f"{name} is no model for station tables; make one with stationtrain.")
+        raise ModelError(
+            f"{name} is not a model for station tables; "
+            "make one with “Learn to correct station forecasts” (stationtrain)."
+        )
     card = cards.decode(text, name, StationCard)
     if [value.name for value in graph.graph.output] != list(OUTPUTS):
         raise ModelError(f"The network in {name} does not fit its card; train the model again.")

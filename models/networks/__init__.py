@@ -1,1 +1,1 @@
-"""The networks in PyTorch: architectures, heads and export. Only training imports this package."""
+"""The networks in PyTorch: architectures, heads and export. Prediction never imports them."""

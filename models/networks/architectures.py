@@ -11,6 +11,8 @@ from .unets import UNet
 
 @dataclass(frozen=True)
 class Architecture:
+    """How to build one kind of network, and the settings with which it is trained."""
+
     name: str
     build: Callable[[int, int], UNet]
     """Makes a network from its numbers of input and output channels."""
@@ -40,4 +42,4 @@ LEAN = Architecture(
 BIOMASS = Architecture("biomass", unets.biomass)
 RESIDUAL = Architecture("residual", unets.residual)
 
-ARCHITECTURES = {own.name: own for own in (LEAN, BIOMASS, RESIDUAL)}
+ARCHITECTURES = {architecture.name: architecture for architecture in (LEAN, BIOMASS, RESIDUAL)}

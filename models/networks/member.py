@@ -15,8 +15,8 @@ from ..scaling import Scaling
 from .heads import Head
 from .unets import UNet
 
-_REACH = 10.0
-"""Standardised predictors are clipped here, so one wild pixel cannot spoil its neighbours."""
+_CLIP = 10.0
+"""Standardised predictors are clipped to ± this, so one wild pixel cannot spoil its neighbours."""
 
 
 class Member(nn.Module):
@@ -37,7 +37,7 @@ class Member(nn.Module):
         optional: Sequence[int],
         output_count: int,
     ) -> None:
-        """The network gets one more input for each `optional` band, which says where it is missing."""
+        """`optional` holds the indexes of the bands that may be missing."""
         super().__init__()
         self.optional = list(optional)
         for name, values in (("centre", predictors.centre), ("scale", predictors.scale)):
@@ -49,12 +49,20 @@ class Member(nn.Module):
         return torch.from_numpy(outputs).T[None].to(self.centre.device)
 
     def standardise(self, predictors: Tensor) -> Tensor:
+        """Return the network's input: standardised predictors, with 0 for a missing value.
+
+        One more channel follows for each optional band. It is 1 where that band is missing.
+        """
         missing = torch.isnan(predictors)
-        values = ((predictors - self.centre) / self.scale).clamp(-_REACH, _REACH)
+        values = ((predictors - self.centre) / self.scale).clamp(-_CLIP, _CLIP)
         values = torch.where(missing, 0.0, values)
         if self.optional:
             values = torch.cat([values, missing.float()[:, self.optional]], 1)
         return values
+
+
+def _standardised_bound(bound: float | None, centre: float, scale: float) -> float | None:
+    return None if bound is None else (bound - centre) / scale
 
 
 class RegressionMember(Member):
@@ -72,32 +80,39 @@ class RegressionMember(Member):
         targets: Sequence[Target],
     ) -> None:
         super().__init__(build, predictors, optional, head.size * len(targets))
-        self.labels, self.targets = labels, targets
-        self.heads = [
-            head(*(None if b is None else (b - centre) / scale for b in (target.low, target.high)))
-            for target, centre, scale in zip(targets, labels.centre, labels.scale, strict=True)
-        ]
+        self.labels = labels
+        """The scaling of the labels."""
+        self.targets = targets
+        self.heads: list[Head] = []
+        for target, centre, scale in zip(targets, labels.centre, labels.scale, strict=True):
+            low = _standardised_bound(target.low, centre, scale)
+            high = _standardised_bound(target.high, centre, scale)
+            self.heads.append(head(low, high))
+        # PyTorch moves and saves the heads only if they are in a ModuleList.
         self._heads = nn.ModuleList(self.heads)
 
     @torch.no_grad()
     def describe_labels(self, outputs: NDArray[Any]) -> list[NDArray[Any]]:
-        """Return the means, variances and knots for (label, output), each as (channel, label)."""
+        """Return the means, variances and knots, each as (channel, label).
+
+        `outputs` holds the network's raw outputs, as (label, output).
+        """
         return [part[0].cpu().numpy() for part in self.describe(self.as_tensor(outputs))]
 
     def describe(self, raw: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Means, variances and knots in the labels' units, from (batch, raw output, …)."""
+        """Return the means, variances and knots in label units. `raw` is (batch, output, …)."""
         means, variances, knots = [], [], []
         for index, (head, target) in enumerate(zip(self.heads, self.targets, strict=True)):
-            own = (
-                raw if len(self.heads) == 1 else raw[:, index * head.size : (index + 1) * head.size]
-            )
+            target_raw = raw
+            if len(self.heads) > 1:
+                target_raw = raw[:, index * head.size : (index + 1) * head.size]
             centre, scale = self.labels.centre[index], self.labels.scale[index]
-            mean, variance = head.moments(own)
+            mean, variance = head.moments(target_raw)
             mean = mean * scale + centre
-            bounded = target.low is not None or target.high is not None
-            means.append(mean.clamp(target.low, target.high) if bounded else mean)
+            is_bounded = target.low is not None or target.high is not None
+            means.append(mean.clamp(target.low, target.high) if is_bounded else mean)
             variances.append(variance * scale**2)
-            knots.append(head.knots(own) * scale + centre)
+            knots.append(head.knots(target_raw) * scale + centre)
         return torch.cat(means, 1), torch.cat(variances, 1), torch.cat(knots, 1)
 
     def forward(self, predictors: Tensor) -> tuple[Tensor, ...]:

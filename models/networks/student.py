@@ -1,7 +1,8 @@
 """A student: one network that gives what an ensemble gives.
 
 Its file holds two stand-in members, one epistemic standard deviation on either side of the mean.
-Merged as any members are, they give the student's mean, aleatoric and epistemic variance.
+When they are merged like any other members, they give the student's mean and its aleatoric and
+epistemic variances.
 """
 
 from __future__ import annotations
@@ -19,42 +20,56 @@ from .member import RegressionMember
 from .unets import lean
 
 STUDENT = replace(LEAN, name="student", build=partial(lean, widths=(32, 40, 56, 80)))
-"""A wider lean UNet."""
+"""The student's architecture, which is a wider lean UNet."""
 
 
-class Mimic(Quantile):
-    """The knots are those of the whole mixture. One more output is the epistemic share."""
+class StudentHead(Quantile):
+    """A head whose knots describe a whole ensemble. One more output gives the epistemic share."""
 
     size = KNOTS + 1
 
-    def _each(self, raw: Tensor) -> list[Tensor]:
-        return super()._each(raw[:, :KNOTS])
+    def _knot_list(self, raw: Tensor) -> list[Tensor]:
+        return super()._knot_list(raw[:, :KNOTS])
 
 
-def share(raw: Tensor) -> Tensor:
-    """The variance's epistemic share, from one target's raw outputs."""
+def epistemic_share(raw: Tensor) -> Tensor:
+    """Return the share of the variance that is epistemic, from one target's raw outputs."""
     return torch.sigmoid(raw[:, KNOTS:] - 2)
 
 
 class StandIns(torch.nn.Module):
-    """`variances` is for how many targets the teacher has one; `lone`, whether it is one member."""
+    """The student as it is saved: a module that gives the outputs of its two stand-in members.
 
-    def __init__(self, student: RegressionMember, variances: int, lone: bool) -> None:
+    `variance_count` is the number of targets for which the teacher has a variance. If the teacher
+    `is_one_member`, there is no epistemic variance, and the student is saved as one member too.
+    """
+
+    def __init__(self, student: RegressionMember, variance_count: int, is_one_member: bool) -> None:
         super().__init__()
-        self.student, self._variances, self._lone = student, variances, lone
+        self.student = student
+        self._variance_count = variance_count
+        self._is_one_member = is_one_member
 
     def forward(self, predictors: Tensor) -> tuple[Tensor, ...]:
-        student, count = self.student, self._variances
+        student = self.student
         raw = student.network(student.standardise(predictors))
-        means, totals, knots = student.describe(raw)
-        if self._lone:
-            return means, totals[:, : max(1, count)], knots
-        parts = raw.split_with_sizes([Mimic.size] * len(student.heads), 1)
-        # Without a variance, all the spread that there is lies between the members.
-        shares = [share(own) if i < count else own[:, :1] * 0 + 1 for i, own in enumerate(parts)]
-        epistemic = totals * torch.cat(shares, 1)
-        aleatoric, apart = (totals - epistemic)[:, : max(1, count)], epistemic.sqrt()
-        return tuple(
-            torch.cat(pair, 1)
-            for pair in ((means - apart, means + apart), (aleatoric,) * 2, (knots,) * 2)
+        means, variances, knots = student.describe(raw)
+        variance_channels = max(1, self._variance_count)
+        if self._is_one_member:
+            return means, variances[:, :variance_channels], knots
+        shares = []
+        by_target = raw.split_with_sizes([StudentHead.size] * len(student.heads), 1)
+        for index, target_raw in enumerate(by_target):
+            if index < self._variance_count:
+                shares.append(epistemic_share(target_raw))
+            else:
+                # Without a variance, all the spread lies between the members. So the share is 1.
+                shares.append(target_raw[:, :1] * 0 + 1)
+        epistemic = variances * torch.cat(shares, 1)
+        aleatoric = (variances - epistemic)[:, :variance_channels]
+        epistemic_sd = epistemic.sqrt()
+        return (
+            torch.cat([means - epistemic_sd, means + epistemic_sd], 1),
+            torch.cat([aleatoric, aleatoric], 1),
+            torch.cat([knots, knots], 1),
         )

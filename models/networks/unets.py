@@ -1,4 +1,4 @@
-"""The UNets: one skeleton, and the levels that make it lean, the biomass UNet or residual."""
+"""The UNets. The class `UNet` is their common frame, and one function builds each of them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,11 @@ from torch.nn import functional
 
 
 class UNet(nn.Module):
-    """Takes any height and width from 16 up; the lean one, from 1."""
+    """A network that goes `down` to coarser levels and `up` again, and ends in the layer `last`.
+
+    Each level on the way up also gets the skip: the result at its resolution on the way down.
+    The lean UNet takes any height and width. The others need at least 16 pixels.
+    """
 
     def __init__(
         self,
@@ -21,42 +25,48 @@ class UNet(nn.Module):
         last: nn.Conv2d,
         links: Sequence[tuple[Any, Any]] = (),
     ) -> None:
-        """`links` are the convolutions that only one other reads, through a ReLU; and that other."""
+        """`links` lists the pairs of convolutions between which channels can be pruned.
+
+        In each pair, the second is the only reader of the first's output, through a ReLU.
+        """
         super().__init__()
         self.links = links
-        self.down, self.up, self.last = nn.ModuleList(down), nn.ModuleList(up), last
+        self.down = nn.ModuleList(down)
+        self.up = nn.ModuleList(up)
+        self.last = last
 
     def levels(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The result, and what each level below full resolution gave."""
-        skips, rising = [], []
+        """Return the network's output, and the activations of each level below full resolution."""
+        skips, up_results = [], []
         for level in self.down:
             x = level(x)
             skips.append(x)
         for level, skip in zip(self.up, reversed(skips[:-1]), strict=True):
             x = level(x, skip)
-            rising.append(x)
-        return self.last(x), skips[1:] + rising[:-1]
+            up_results.append(x)
+        return self.last(x), skips[1:] + up_results[:-1]
 
     def forward(self, x: Tensor) -> Tensor:
         return self.levels(x)[0]
 
 
-def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> list[nn.Module]:
-    """Convolution, batch norm, ReLU."""
+def _conv_norm_relu(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> list[nn.Module]:
     convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
     return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
-def _plain(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> list[nn.Module]:
-    """Convolution and ReLU."""
+def _conv_relu(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> list[nn.Module]:
     return [nn.Conv2d(inputs, outputs, size, stride, size // 2), nn.ReLU(inplace=True)]
 
 
 def _double(inputs: int, middle: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(*_layer(inputs, middle), *_layer(middle, outputs))
+    """Return two 3×3 convolutions, each followed by batch norm and a ReLU."""
+    return nn.Sequential(*_conv_norm_relu(inputs, middle), *_conv_norm_relu(middle, outputs))
 
 
 class _Residual(nn.Module):
+    """Two convolutions, whose input is added to their result."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.body = _double(inputs, outputs, outputs)
@@ -68,7 +78,10 @@ class _Residual(nn.Module):
 
 
 class _AddSkip(nn.Module):
-    """Narrow at the coarse size, where it is cheap; repeat the pixels; add the skip."""
+    """A level on the way up that enlarges its input by repeating the pixels, and adds the skip.
+
+    It first reduces the number of channels, because that is cheaper at the coarse resolution.
+    """
 
     def __init__(self, inputs: int, outputs: int, level: nn.Sequential) -> None:
         super().__init__()
@@ -81,7 +94,10 @@ class _AddSkip(nn.Module):
 
 
 class _JoinSkip(nn.Module):
-    """Enlarge bilinearly, pad with zeros to the skip's size, and concatenate."""
+    """A level on the way up that enlarges its input bilinearly, and concatenates it with the skip.
+
+    The enlarged input is padded with zeros to the size of the skip.
+    """
 
     def __init__(self, level: nn.Module, align_corners: bool) -> None:
         super().__init__()
@@ -97,35 +113,39 @@ class _JoinSkip(nn.Module):
 
 
 def lean(inputs: int, outputs: int, widths: Sequence[int] = (24, 32, 48, 64)) -> UNet:
-    """Only 1×1 convolutions at full resolution, where a wider kernel costs most."""
-    down = [nn.Sequential(*_plain(inputs, widths[0], 1))]
-    down += [nn.Sequential(*_plain(a, b, 3, 2), *_plain(b, b)) for a, b in pairwise(widths)]
+    """Return the lean UNet, whose levels have `widths` channels, from the finest to the coarsest.
+
+    It has only 1×1 convolutions at full resolution, where a wider kernel costs most.
+    """
+    down = [nn.Sequential(*_conv_relu(inputs, widths[0], 1))]
+    down += [nn.Sequential(*_conv_relu(a, b, 3, 2), *_conv_relu(b, b)) for a, b in pairwise(widths)]
     up = [
-        _AddSkip(b, a, nn.Sequential(*_plain(a, a, 3 if level else 1)))
+        _AddSkip(b, a, nn.Sequential(*_conv_relu(a, a, 3 if level else 1)))
         for level, (a, b) in enumerate(pairwise(widths))
     ][::-1]
     last = nn.Conv2d(widths[0], outputs, 1)
-    rising = zip(
+    down_links = [(level[0], level[2]) for level in down[1:]]
+    up_links = zip(
         [down[-1][2], *(step.level[0] for step in up)],
         [*(step.narrow for step in up), last],
         strict=True,
     )
-    return UNet(down, up, last, [*((level[0], level[2]) for level in down[1:]), *rising])
+    return UNet(down, up, last, [*down_links, *up_links])
 
 
 def biomass(inputs: int, outputs: int) -> UNet:
-    """Reangsang et al., M2GARSS 2024: 17 M parameters."""
+    """Return the biomass UNet (Reangsang et al., M2GARSS 2024), which has 17 million parameters."""
     widths = (64, 128, 256, 512, 512)
     down = [_double(inputs, 64, 64)]
     down += [nn.Sequential(nn.MaxPool2d(2), _double(a, b, b)) for a, b in pairwise(widths)]
-    up = [_JoinSkip(_double(a, a // 2, a // 4), True) for a in (1024, 512, 256, 128)]
+    up = [_JoinSkip(_double(a, a // 2, a // 4), align_corners=True) for a in (1024, 512, 256, 128)]
     return UNet(down, up, nn.Conv2d(32, outputs, 1))
 
 
 def residual(inputs: int, outputs: int) -> UNet:
-    """The SatRain benchmark's network: 8 M parameters."""
+    """Return the residual UNet of the SatRain benchmark, which has 8 million parameters."""
     widths = (32, 64, 128, 256, 512)
     down: list[nn.Module] = [_Residual(inputs, 32)]
     down += [nn.Sequential(nn.MaxPool2d(2), _Residual(a, b)) for a, b in pairwise(widths)]
-    up = [_JoinSkip(_Residual(a + b, a), False) for a, b in pairwise(widths)]
+    up = [_JoinSkip(_Residual(a + b, a), align_corners=False) for a, b in pairwise(widths)]
     return UNet(down, up[::-1], nn.Conv2d(32, outputs, 1))

@@ -1,1 +1,1 @@
-"""The truth: label rasters, points and plots, each brought onto the grid of its scene."""
+"""Labels, also called the truth: rasters, points and plots, brought onto the grid of a scene."""

@@ -18,79 +18,94 @@ from ...support.feedback import Feedback
 from .samples import Samples, SceneLabels
 from .settings import LabelSettings
 
+_LINE, _POLYGON = 1, 2
+"""The dimensions that shapely gives these geometries. A point has 0, and no geometry has -1."""
+
+_LARGE_PLOT_PIXELS = 1 << 16
+"""A plot whose bounding box has more pixels than this is rasterised only inside the window."""
+
 
 class FeatureLabels:
+    """The `Truth` in a layer of points or plots, with one field for each target."""
+
     def __init__(self, settings: LabelSettings) -> None:
         self._features = features = read_features(settings.points or "")
-        self.files, self.name = [features.source], features.name
+        self.files = [features.source]
+        self.name = features.name
         self.targets = [Target(features.field(name)) for name in settings.field]
         self._values = np.array([features.numbers(name) for name in settings.field])
         dimensions = shapely.get_dimensions(features.geometries)
-        if (dimensions == 1).any():
+        if (dimensions == _LINE).any():
             raise Refusal(f"{features.name} has lines; give points or polygons.")
-        self._placed = (dimensions >= 0) & ~shapely.is_empty(features.geometries)
-        self._usable = self._placed & ~np.isnan(self._values).all(axis=0)
-        self._inside = np.zeros(len(dimensions), bool)
-        self._sharing = np.zeros(len(dimensions), bool)
+        self._has_geometry = (dimensions >= 0) & ~shapely.is_empty(features.geometries)
+        self._is_usable = self._has_geometry & ~np.isnan(self._values).all(axis=0)
+        # These two are filled in as the scenes are read.
+        self._is_inside = np.zeros(len(dimensions), bool)
+        self._shares_a_pixel = np.zeros(len(dimensions), bool)
 
     @contextmanager
     def on(self, scene: int, grid: Grid) -> Iterator[SceneLabels]:
-        shapes: Geometries = np.where(self._usable, in_pixels(self._features, grid), None)
-        is_plot = shapely.get_dimensions(shapes) == 2
+        """Yield a function that returns the labels in any window of this grid."""
+        shapes: Geometries = np.where(self._is_usable, in_pixels(self._features, grid), None)
+        is_plot = shapely.get_dimensions(shapes) == _POLYGON
         shapes[is_plot] = shapely.make_valid(shapes[is_plot])
         tree = shapely.STRtree(shapes)
 
         def samples(window: Window) -> Samples | None:
             (top, bottom), (left, right) = window.toranges()
-            near = np.sort(tree.query(shapely.box(left, top, right, bottom)))
-            rows, columns, owners = _pixels(shapes, near, is_plot, overlap(window, grid.window))
-            if not len(owners):
+            nearby = np.sort(tree.query(shapely.box(left, top, right, bottom)))
+            on_grid = overlap(window, grid.window)
+            rows, columns, features = _labelled_pixels(shapes, nearby, is_plot, on_grid)
+            if not len(features):
                 return None
-            self._inside[owners] = True
-            _, first = np.unique(rows * grid.width + columns, return_index=True)
-            self._sharing[np.delete(owners, first)] = True
-            distinct, which = np.unique(owners, return_inverse=True)
-            centres = shapely.get_coordinates(shapely.centroid(shapes[distinct]))[which].T
-            places = np.floor(centres) + 0.5 - [[left], [top]]
-            return Samples(rows - top, columns - left, self._values[:, owners], places)
+            self._is_inside[features] = True
+            _, first_in_pixel = np.unique(rows * grid.width + columns, return_index=True)
+            self._shares_a_pixel[np.delete(features, first_in_pixel)] = True
+            # All the labels of a feature have one place: the middle of its centroid's pixel.
+            distinct, inverse = np.unique(features, return_inverse=True)
+            centroids = shapely.get_coordinates(shapely.centroid(shapes[distinct]))[inverse].T
+            places = np.floor(centroids) + 0.5 - [[left], [top]]
+            return Samples(rows - top, columns - left, self._values[:, features], places)
 
         yield samples
 
     def summarise(self, feedback: Feedback) -> None:
+        """Log how many features are used, and how many have each kind of problem."""
         counts = {
-            "without a geometry": (~self._placed).sum(),
-            "without a value": (self._placed & ~self._usable).sum(),
-            "outside the scenes": (self._usable & ~self._inside).sum(),
-            "in the same pixel as another": self._sharing.sum(),
+            "without a geometry": (~self._has_geometry).sum(),
+            "without a value": (self._has_geometry & ~self._is_usable).sum(),
+            "outside the scenes": (self._is_usable & ~self._is_inside).sum(),
+            "in the same pixel as another": self._shares_a_pixel.sum(),
         }
-        feedback.info(
-            f"{self.name}: {self._inside.sum()} of {len(self._inside)} features are used"
-            f"{''.join(f'; {count} {what}' for what, count in counts.items() if count)}."
-        )
+        used = f"{self._is_inside.sum()} of {len(self._is_inside)} features are used"
+        problems = [f"{count} {problem}" for problem, count in counts.items() if count]
+        feedback.info(f"{self.name}: {'; '.join([used, *problems])}.")
 
 
-def _pixels(
-    shapes: Geometries, near: Integers, is_plot: Geometries, window: Window
+def _labelled_pixels(
+    shapes: Geometries, nearby: Integers, is_plot: Geometries, window: Window
 ) -> tuple[Integers, Integers, Integers]:
-    """The rows and columns that the `near` features label in the window, and whose each is.
+    """Return the row, the column and the feature's index of each label in the window.
 
+    `shapes` are in pixel coordinates, and only those with the indexes `nearby` are looked at.
     A plot labels the pixels whose centre it holds or, if it holds none, the pixel that it lies in.
     """
-    points, index = shapely.get_coordinates(shapes[near[~is_plot[near]]], return_index=True)
-    found = [np.c_[np.floor(points[:, ::-1]), near[~is_plot[near]][index]]]
-    for plot in near[is_plot[near]]:
+    points = nearby[~is_plot[nearby]]
+    coordinates, point_index = shapely.get_coordinates(shapes[points], return_index=True)
+    labelled = [np.c_[np.floor(coordinates[:, ::-1]), points[point_index]]]
+    for plot in nearby[is_plot[nearby]]:
         (left, top), (right, bottom) = np.reshape(shapes[plot].bounds, (2, 2)) // 1
         box = Window(int(left), int(top), int(right - left) + 1, int(bottom - top) + 1)
-        part = box if box.width * box.height <= 1 << 16 else overlap(box, window)
-        if part is None:
+        searched = box if box.width * box.height <= _LARGE_PLOT_PIXELS else overlap(box, window)
+        if searched is None:
             continue
-        cells = np.argwhere(covered(shapes[[plot]], part)) + (part.row_off, part.col_off)  # noqa: RUF005
-        if not len(cells) and part == box:
-            cells = np.floor(
-                shapely.get_coordinates(shapely.point_on_surface(shapes[plot]))[:, ::-1]
-            )
-        found.append(np.c_[cells, np.full(len(cells), plot)])
-    rows, columns, owners = np.concatenate(found).astype(np.int64).T
+        corner = searched.row_off, searched.col_off
+        pixels = np.argwhere(covered(shapes[[plot]], searched)) + corner
+        if not len(pixels) and searched == box:
+            inner_point = shapely.point_on_surface(shapes[plot])
+            pixels = np.floor(shapely.get_coordinates(inner_point)[:, ::-1])
+        labelled.append(np.c_[pixels, np.full(len(pixels), plot)])
+    rows, columns, features = np.concatenate(labelled).astype(np.int64).T
     (top, bottom), (left, right) = window.toranges()
     inside = (rows >= top) & (rows < bottom) & (columns >= left) & (columns < right)
-    return rows[inside], columns[inside], owners[inside]
+    return rows[inside], columns[inside], features[inside]

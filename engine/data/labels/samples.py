@@ -1,4 +1,4 @@
-"""What every kind of label gives for a window of a scene."""
+"""The labels in one window of a scene, in the same form for rasters, points and plots."""
 
 from __future__ import annotations
 
@@ -13,33 +13,36 @@ from ...support.arrays import Floats, Integers
 
 @dataclass(frozen=True)
 class Samples:
-    """Labels at pixels of the window. A pixel may have several."""
+    """The labels in a window, each with its pixel. A pixel may have several labels."""
 
     rows: Integers
     columns: Integers
     values: Floats
-    """(target, sample), with NaN where only other targets are known."""
+    """The labels, as (target, sample). NaN means that only other targets are known."""
     places: Floats
-    """(x and y, sample) in the window's pixels. All the pixels of a plot have one place."""
+    """The x and y of each label's unit in the window's pixels, as (2, sample).
+
+    All the pixels of a plot have the same place.
+    """
 
     def as_array(self, height: int, width: int) -> Floats:
-        """(target, row, column), averaged where a pixel has several."""
-        cells = self.rows * width + self.columns
-        known = ~np.isnan(self.values)
+        """Return the labels as (target, row, column), averaged where a pixel has several."""
+        pixels = self.rows * width + self.columns
         with np.errstate(invalid="ignore"):
             means = [
-                np.bincount(cells[has], values[has], height * width)
-                / np.bincount(cells[has], minlength=height * width)
-                for values, has in zip(self.values, known, strict=True)
+                np.bincount(pixels[is_known], values[is_known], height * width)
+                / np.bincount(pixels[is_known], minlength=height * width)
+                for values, is_known in zip(self.values, ~np.isnan(self.values), strict=True)
             ]
         return np.array(means, np.float32).reshape(-1, height, width)
 
 
 SceneLabels = Callable[[Window], Samples | None]
+"""A function that returns the labels in a window of one scene, or None if there are none."""
 
 
 def samples_of(values: Floats) -> Samples | None:
-    """The labelled pixels of an array of (target, row, column)."""
+    """Return the labelled pixels of an array of (target, row, column), or None if all are NaN."""
     rows, columns = np.nonzero(~np.isnan(values).all(axis=0))
     if not len(rows):
         return None

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class LabelSettings:
+    """Either label rasters with their quality, or a layer of points or plots with its fields."""
+
     labels: Sequence[str]
     points: str | None
     field: Sequence[str]

@@ -1,4 +1,4 @@
-"""A job's labels, of whichever kind."""
+"""One interface to a job's labels, whether they are rasters, points or plots."""
 
 from __future__ import annotations
 
@@ -17,16 +17,23 @@ from .settings import LabelSettings
 
 
 class Truth(Protocol):
+    """A source of labels, which can be read on the grid of any of the job's scenes."""
+
     name: str
+    """What messages call the labels."""
     files: list[str]
+    """The files that the labels are read from."""
     targets: list[Target]
 
     def on(self, scene: int, grid: Grid) -> AbstractContextManager[SceneLabels]:
-        """The labels of the scene with that index, on this grid."""
+        """Open the labels of the scene with this index, to be read in windows of this grid."""
 
     def summarise(self, feedback: Feedback) -> None:
         """Log what was counted while the labels were read."""
 
 
 def open_truth(settings: LabelSettings, scenes: Sequence[Located], feedback: Feedback) -> Truth:
-    return FeatureLabels(settings) if settings.points else RasterLabels(settings, scenes, feedback)
+    """Return the points or plots that the settings name, or else the label rasters."""
+    if settings.points:
+        return FeatureLabels(settings)
+    return RasterLabels(settings, scenes, feedback)

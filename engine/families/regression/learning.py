@@ -27,19 +27,29 @@ from ...statistics.mixtures import Mixture
 from ...statistics.scores.forecasts import Forecasts
 from ...support.arrays import Floats
 from ...support.feedback import Feedback
+from ...support.names import counted
 
 _SAMPLED_LABELS = 20_000
 
+_CLEAR_OF_BOUND_SDS = 8
+"""A normal curve is clear of a bound that lies this many standard deviations from its mean."""
+
+_NORMAL_CRPS_RATIO = 1.001
+"""A normal curve scores as well as the quantiles if its CRPS is at most this many times theirs."""
+
 
 def _with_units(targets: Sequence[Target], units: Sequence[str] | None) -> list[Target]:
+    """Return the targets with the user's units, of which there is one for all or one for each."""
     if not units:
         return list(targets)
     if len(units) not in (1, len(targets)):
         raise Refusal(
-            f"UNITS has {len(units)} entries, but the labels have {len(targets)} targets; "
-            "give one for all, or one for each."
+            f"UNITS has {len(units)} entries, but the labels have "
+            f"{counted(len(targets), 'target')}; give one unit for all targets, or one for each."
         )
-    return [structs.replace(own, units=units[i % len(units)]) for i, own in enumerate(targets)]
+    return [
+        structs.replace(target, units=units[i % len(units)]) for i, target in enumerate(targets)
+    ]
 
 
 def _with_bounds(target: Target, lowest: float, highest: float) -> Target:
@@ -56,13 +66,13 @@ def _with_bounds(target: Target, lowest: float, highest: float) -> Target:
 
 
 def _normal_suffices(forecasts: Forecasts, target: Target) -> bool:
-    """Whether a normal curve with the same moments scores as well, and stays clear of the bounds."""
-    reach = 8 * np.sqrt(forecasts.variance)
+    """Return whether a normal curve of equal moments scores as well and is clear of the bounds."""
+    reach = _CLEAR_OF_BOUND_SDS * np.sqrt(forecasts.variance)
     if target.low is not None and (forecasts.mean - reach < target.low).any():
         return False
     if target.high is not None and (forecasts.mean + reach > target.high).any():
         return False
-    return forecasts.as_normal().crps() <= 1.001 * forecasts.crps()
+    return forecasts.as_normal().crps() <= _NORMAL_CRPS_RATIO * forecasts.crps()
 
 
 def _forecasts(members: Sequence[RegressionMember], held_out: HeldOut, target: int) -> Forecasts:
@@ -72,15 +82,18 @@ def _forecasts(members: Sequence[RegressionMember], held_out: HeldOut, target: i
         for index, member in enumerate(members)
     ]
     means, variances, knots = (np.concatenate(parts, 1) for parts in zip(*described, strict=True))
-    labels, bounds = held_out.labels[:, target], members[0].targets[target]
-    known = ~np.isnan(labels)
-    knots = knots.reshape(len(means), -1, len(labels))[target][None, :, known]
+    labels = held_out.labels[:, target]
+    is_known = ~np.isnan(labels)
+    knots = knots.reshape(len(means), -1, len(labels))[target][None, :, is_known]
+    bounds = members[0].targets[target]
     mixture = Mixture(knots, bounds.low, bounds.high)
-    return Forecasts(labels[known], means[target, known], variances[target, known], mixture)
+    return Forecasts(
+        labels[is_known], means[target, is_known], variances[target, is_known], mixture
+    )
 
 
 class RegressionLearning:
-    """The `Learning` of regression."""
+    """Makes, scores and calibrates the members of a regression, as `family.Learning` asks."""
 
     def __init__(
         self,
@@ -91,9 +104,12 @@ class RegressionLearning:
         loss: str,
     ) -> None:
         """`units`, `distribution` and `loss` mean what they mean in the Train dialog."""
-        self._chips, self.loss, self._may_choose_normal = chips, loss, distribution == "auto"
+        self._chips = chips
+        self._may_choose_normal = distribution == "auto"
+        self.loss = loss
         self.is_logarithmic = loss == "likelihood"
-        self.targets, (_, labels) = _with_units(targets, units), chips.sampled(_SAMPLED_LABELS)
+        self.targets = _with_units(targets, units)
+        _, labels = chips.sampled(_SAMPLED_LABELS)
         for title, count in zip(titles(targets), (~np.isnan(labels)).sum(axis=0), strict=True):
             if count < LEAST_LABELS:
                 raise Refusal(
@@ -111,7 +127,7 @@ class RegressionLearning:
         self._label_scaling = description.scaling(labels)
 
     def __repr__(self) -> str:
-        """An interrupted training goes on only if this is the same."""
+        """Return the text by which a checkpoint recognises the same targets, head and loss."""
         return f"RegressionLearning({self.targets}, {self._head.__name__}, {self.loss})"
 
     def new_member(self, architecture: Architecture) -> RegressionMember:
@@ -128,21 +144,24 @@ class RegressionLearning:
     def losses(
         self, member: RegressionMember, outputs: Tensor, labels: Floats, shift: float = 0.5
     ) -> tuple[Tensor, Tensor]:
+        """Return the sum of the loss and the number of known labels, for each target."""
         standardised = ((labels - member.labels.centre) / member.labels.scale).T
         truth = torch.from_numpy(standardised).float().to(outputs.device)
         losses = [
-            heads.loss(self.loss, head, own, values.nan_to_num()[None, None], shift)[0, 0]
-            for head, own, values in zip(
+            heads.loss(self.loss, head, raw, values.nan_to_num()[None, None], shift)[0, 0]
+            for head, raw, values in zip(
                 member.heads, outputs.chunk(len(truth), 1), truth, strict=True
             )
         ]
-        known = ~truth.isnan()
-        return (torch.stack(losses) * known).sum(1), known.sum(1)
+        is_known = ~truth.isnan()
+        return (torch.stack(losses) * is_known).sum(1), is_known.sum(1)
 
     def calibrate(
         self, members: Sequence[RegressionMember], held_out: HeldOut, feedback: Feedback
     ) -> tuple[list[Scores], list[Forecasts]]:
-        """Scale each target's spread until its intervals hold. Take a normal curve if that will do.
+        """Scale each target's spread until its intervals hold the stated shares of held-out labels.
+
+        With the distribution "auto", normal curves then replace the quantiles if they do as well.
 
         The factor goes into each member. So a member's own file is calibrated too, and the total
         variance stays the sum of its two parts.
@@ -158,15 +177,18 @@ class RegressionLearning:
             factor = spread_factor(forecast)
             forecasts.append(forecast(factor))
             feedback.info(
-                f"To fit the held-out labels, the error bars of {title} are multiplied by {factor:.2f}."
+                f"To fit the held-out labels, the error bars of {title} are multiplied by "
+                f"{factor:.2f}."
             )
         is_choosing = self._has_quantiles and self._may_choose_normal
         if is_choosing and all(map(_normal_suffices, forecasts, self.targets)):
-            self._has_quantiles, forecasts = False, [own.as_normal() for own in forecasts]
-            self.targets = [structs.replace(own, low=None, high=None) for own in self.targets]
-        return [own.scores() for own in forecasts], forecasts
+            self._has_quantiles = False
+            forecasts = [of_target.as_normal() for of_target in forecasts]
+            self.targets = [structs.replace(t, low=None, high=None) for t in self.targets]
+        return [of_target.scores() for of_target in forecasts], forecasts
 
     def complete(self, card: Card, members: Sequence[RegressionMember], shared: HeldOut) -> Card:
+        """Return the card with the kind of distribution and the correlation of the errors."""
         return structs.replace(
             card,
             distribution="quantile" if self._has_quantiles else "normal",
@@ -178,32 +200,37 @@ class RegressionLearning:
     ) -> list[Errors]:
         """Fit how each target's errors are correlated, for the ensemble and for one member.
 
-        A held-out error comes from one member. The part of it that is the member's own averages
-        out in the ensemble, so it is left out there.
+        A held-out error comes from one member. A part of it is that member's departure from the
+        ensemble's mean. This part averages out in the ensemble, so it is left out there.
         """
         outputs = cast(Floats, shared.outputs_of_all)
-        described = [own.describe_labels(outputs[:, index]) for index, own in enumerate(members)]
-        means = np.array([own_means for own_means, _, _ in described], float)
-        variances = np.array([own_variances for _, own_variances, _ in described], float)
-        tester = shared.member[None, None]
-        held_out_mean = np.take_along_axis(means, tester, 0)[0]
-        member_sd = np.sqrt(np.take_along_axis(variances, tester, 0)[0])
+        described = [member.describe_labels(outputs[:, i]) for i, member in enumerate(members)]
+        # These two are (member, target, label).
+        means = np.array([member_means for member_means, _, _ in described], float)
+        variances = np.array([member_variances for _, member_variances, _ in described], float)
+        held_out_by = shared.member[None, None]
+        held_out_mean = np.take_along_axis(means, held_out_by, 0)[0]
+        member_sd = np.sqrt(np.take_along_axis(variances, held_out_by, 0)[0])
         ensemble_sd = np.sqrt(variances.mean(axis=0) + means.var(axis=0))
-        errors, own_errors = held_out_mean - shared.labels.T, held_out_mean - means.mean(axis=0)
+        errors = held_out_mean - shared.labels.T
+        departures = held_out_mean - means.mean(axis=0)
 
         grids = {scene: self._chips.grids[scene] for scene in set(shared.scene.tolist())}
         in_metres = all(grid.pixel_size for grid in grids.values())
         pixel_sizes = np.ones((max(grids) + 1, 2))
         if in_metres:
             for scene, grid in grids.items():
-                pixel_sizes[scene] = Ground(grid, 3).steps(grid.window)
+                pixel_sizes[scene] = Ground(grid, nodes=3).steps(grid.window)
         places = shared.place[:, ::-1] * pixel_sizes[shared.scene]
-        pixel, found = float(pixel_sizes[shared.scene[0]].min()), []
-        for target, known in enumerate(~np.isnan(errors)):
-            pairs, rows = Pairs(places[known], shared.scene[known], pixel), (target, known)
-            ensemble = pairs.fit(
-                errors[rows] / ensemble_sd[rows], own_errors[rows] / ensemble_sd[rows]
+        pixel_size = float(pixel_sizes[shared.scene[0]].min())
+
+        correlations = []
+        for target, is_known in enumerate(~np.isnan(errors)):
+            pairs = Pairs(places[is_known], shared.scene[is_known], pixel_size)
+            rows = target, is_known
+            of_ensemble = pairs.fit(
+                errors[rows] / ensemble_sd[rows], departures[rows] / ensemble_sd[rows]
             )
-            member = pairs.fit(errors[rows] / member_sd[rows])
-            found.append(Errors("metre" if in_metres else "pixel", ensemble, member))
-        return found
+            of_member = pairs.fit(errors[rows] / member_sd[rows])
+            correlations.append(Errors("metre" if in_metres else "pixel", of_ensemble, of_member))
+        return correlations

@@ -1,4 +1,7 @@
-"""How regression maps: its layers, how members are merged into them, and its precision tolerance."""
+"""The layers of a regression map, and how the members' outputs are merged into them.
+
+This module also says how far a faster precision may move those layers.
+"""
 
 from __future__ import annotations
 
@@ -23,9 +26,11 @@ from ...statistics.mixtures import Mixture
 from ...statistics.moments import merge_moments
 from ...support.arrays import Floats
 
-SD_SHARE, SPREAD_SHARE = 0.05, 0.01
-"""How far a faster precision may move a mean or a standard deviation. The first is a share of the
-standard deviation. Without a variance, the second is a share of the mean's spread over the scene."""
+SD_SHARE = 0.05
+"""A faster precision may move a mean or a standard deviation by this share of the latter."""
+
+SPREAD_SHARE = 0.01
+"""A faster precision may move a mean without a variance by this share of its spread in a scene."""
 
 _PIXELS_AT_ONCE = 8192
 """Mixtures are solved for this many pixels at a time, which stay in the processor's cache."""
@@ -35,21 +40,21 @@ _QUANTILES, _EXCEEDANCE = roles.QUANTILES.name, roles.EXCEEDANCE.name
 
 
 def variance_count(models: Sequence[Model]) -> int:
-    """Return for how many targets every member has a variance."""
+    """Return the number of targets that have a variance, or 0 if the models differ in that."""
     counts = {model.card.variances for model in models}
     return counts.pop() if len(counts) == 1 else 0
 
 
 def check_roles(wanted: Collection[str], members: int, why_no_variance: str | None) -> None:
-    """Refuse layers that the members cannot give."""
+    """Refuse layers that the members cannot give. `why_no_variance` is None if they have one."""
     for role in wanted:
         if why_no_variance and roles.ROLES[role].needs_variance:
             possible = "MEAN and EPISTEMIC" if members > 1 else "MEAN"
             raise ImpossibleOutput(role.upper(), why_no_variance, f"ask only for {possible}")
     if members == 1 and roles.EPISTEMIC.name in wanted:
         raise Refusal(
-            "EPISTEMIC cannot be made from one member, which has none to disagree with; "
-            "give two or more members, or leave that output out."
+            "EPISTEMIC cannot be made from one member, because it shows how far members disagree. "
+            "Give two or more members, or leave that output out."
         )
 
 
@@ -67,12 +72,17 @@ def _subjects(targets: Sequence[Target]) -> list[str]:
 
 
 def moment_layer(role: str, targets: Sequence[Target], variances: int) -> Layer:
-    """Describe a layer with one band for each target. The first `variances` targets have one."""
+    """Describe a layer, such as the mean or the variance, that has one band for each target.
+
+    Only the first `variances` targets have a variance. A layer that needs one leaves out the rest.
+    """
     if roles.ROLES[role].needs_variance:
         targets = targets[:variances]
     names = [f"{subject} {role}".strip() for subject in _subjects(targets)]
-    is_squared = roles.ROLES[role].has_squared_units
-    return Layer(role, names, [_squared(own.units) if is_squared else own.units for own in targets])
+    units = [target.units for target in targets]
+    if roles.ROLES[role].has_squared_units:
+        units = [_squared(unit) for unit in units]
+    return Layer(role, names, units)
 
 
 def _distribution_layer(role: str, targets: Sequence[Target], values: Sequence[float]) -> Layer:
@@ -90,7 +100,7 @@ def _distribution_layer(role: str, targets: Sequence[Target], values: Sequence[f
 
 
 def targets_of(mean: Raster) -> list[Target]:
-    """Return what the bands of a mean layer are maps of."""
+    """Return the target that each band of a mean layer shows."""
     return [
         Target(name=(name or "").removesuffix(_MEAN).strip() or None, units=units)
         for name, units in zip(mean.names, mean.units, strict=True)
@@ -106,7 +116,7 @@ def _by_member(outputs: Mapping[str, Floats], members: int) -> tuple[Floats, Flo
 
 @dataclass(frozen=True)
 class RegressionTolerance:
-    """Compares the ensemble's means and standard deviations."""
+    """Gives an ensemble's means and standard deviations, and how far each may be moved."""
 
     members: int
 
@@ -114,7 +124,8 @@ class RegressionTolerance:
         means, variances = _by_member(outputs, self.members)
         with np.errstate(invalid="ignore"):
             merged = merge_moments(means, variances, [_MEAN] if variances is None else [_MEAN, _SD])
-        mean, sd = merged[_MEAN], merged.get(_SD, merged[_MEAN][:0])
+        mean = merged[_MEAN]
+        sd = merged.get(_SD, mean[:0])  # Without a variance, this has no rows.
         allowed = np.ones_like(mean) * SPREAD_SHARE * mean.std(axis=1, keepdims=True)
         allowed[: len(sd)] = SD_SHARE * sd
         return Compared(np.concatenate([mean, sd]), np.concatenate([allowed, SD_SHARE * sd]))
@@ -122,13 +133,16 @@ class RegressionTolerance:
 
 @dataclass(frozen=True)
 class RegressionRequest:
-    """The `LayerRequest` of regression."""
+    """The regression layers that a job asks for. This is a `family.LayerRequest`."""
 
     roles: Sequence[str]
+    """The names of the layers, as in `jobs/roles.py`."""
     of_each_member: bool = False
     """Whether each member's own mean and variance are wanted too."""
     levels: Sequence[float] = ()
+    """The probabilities at which quantiles are wanted."""
     thresholds: Sequence[float] = ()
+    """The values whose probability of exceedance is wanted."""
     is_bounded: bool = True
     """Whether quantiles are clipped to the distribution's bounds."""
 
@@ -137,10 +151,12 @@ class RegressionRequest:
 
 
 class RegressionLayers:
-    """The `LayerMaker` of regression."""
+    """Merges the members' outputs into the requested layers. This is a `family.LayerMaker`."""
 
     def __init__(self, request: RegressionRequest, models: Sequence[Model], name: str) -> None:
-        self._request, self._models, self._name = request, models, name
+        self._request = request
+        self._models = models
+        self._name = name
         self._members = sum(model.card.members for model in models)
         self._values = {
             role: values
@@ -150,17 +166,21 @@ class RegressionLayers:
         """The levels or thresholds of the wanted layers that need the whole distribution."""
         self._check_models()
         self.tolerance = RegressionTolerance(self._members)
-        self.outputs, self.layers = self._needed_outputs(), self._describe_layers()
+        self.outputs = self._needed_outputs()
+        self.layers = self._describe_layers()
 
     def _check_models(self) -> None:
-        poorest = min(self._models, key=lambda model: model.card.variances)
-        why_none = None if variance_count(self._models) else f"{poorest.name} gives no variance"
-        check_roles(self._request.roles, self._members, why_none)
+        why_no_variance = None
+        if not variance_count(self._models):
+            with_fewest = min(self._models, key=lambda model: model.card.variances)
+            why_no_variance = f"{with_fewest.name} gives no variance"
+        check_roles(self._request.roles, self._members, why_no_variance)
         for model in self._models:
             if model.card.distilled and (self._request.of_each_member or len(self._models) > 1):
                 raise Refusal(
-                    f"{model.name} is distilled: it stands for a whole ensemble, and has no members "
-                    "to write or to join with others. Use it alone, or use that ensemble."
+                    f"{model.name} is distilled: it stands for a whole ensemble, and has no "
+                    "members to write or to join with others. Use it alone, or use the ensemble "
+                    "that it was distilled from."
                 )
 
     def _needed_outputs(self) -> dict[str, int]:
@@ -168,28 +188,32 @@ class RegressionLayers:
         counts = {MEANS: self._members * targets}
         counts[VARIANCES] = self._members * variance_count(self._models)
         if self._values:
-            with_knots = sum(own.card.members for own in self._models if QUANTILES in own.outputs)
+            with_knots = sum(
+                model.card.members for model in self._models if QUANTILES in model.outputs
+            )
             counts[QUANTILES] = with_knots * targets * KNOTS
         return {name: count for name, count in counts.items() if count}
 
     def _describe_layers(self) -> dict[str, Layer]:
-        targets, variances = ensemble_targets(self._models), variance_count(self._models)
+        targets = ensemble_targets(self._models)
+        variances = variance_count(self._models)
         layers = {}
         for role in self._request.roles:
             if role in self._values:
                 layers[role] = _distribution_layer(role, targets[:variances], self._values[role])
             else:
                 layers[role] = moment_layer(role, targets, variances)
-        for index in range(self._members if self._request.of_each_member else 0):
-            for role in (_MEAN, _VARIANCE) if variances else (_MEAN,):
+        if self._request.of_each_member:
+            member_roles = (_MEAN, _VARIANCE) if variances else (_MEAN,)
+            for index, role in product(range(self._members), member_roles):
                 layers[_member_key(index, role)] = moment_layer(role, targets, variances)
         return layers
 
     def check(self, outputs: Mapping[str, Floats]) -> None:
         if VARIANCES in outputs and (outputs[VARIANCES] < 0).any():
             raise Refusal(
-                f"{self._name} gives negative variances; if that output is a log-variance, say so "
-                "in importmodel."
+                f"{self._name} gives negative variances. If that output is a log-variance, say so "
+                "in “Import a model” (importmodel)."
             )
 
     def merge(self, outputs: Mapping[str, Floats]) -> dict[str, Floats]:
@@ -198,17 +222,22 @@ class RegressionLayers:
         layers = merge_moments(means, variances, moments)
         if self._values and variances is not None:
             layers |= self._from_mixtures(means, variances, outputs.get(QUANTILES))
-        for index in range(self._members if self._request.of_each_member else 0):
-            layers[_member_key(index, _MEAN)] = means[index]
-            if variances is not None:
-                layers[_member_key(index, _VARIANCE)] = variances[index]
+        if self._request.of_each_member:
+            for index in range(self._members):
+                layers[_member_key(index, _MEAN)] = means[index]
+                if variances is not None:
+                    layers[_member_key(index, _VARIANCE)] = variances[index]
         return layers
 
     def _from_mixtures(
         self, means: Floats, variances: Floats, knots: Floats | None
     ) -> dict[str, Floats]:
-        """Return the quantiles and the exceedance. A member without knots has a normal curve."""
-        targets, size = variances.shape[1], variances.shape[2:]
+        """Return the quantiles and the exceedance of the mixture of the members' distributions.
+
+        A member without knots has a normal distribution.
+        """
+        targets = variances.shape[1]
+        size = variances.shape[2:]
         pixels = math.prod(size)
         is_normal = np.repeat(
             [QUANTILES not in model.outputs for model in self._models],
@@ -216,27 +245,28 @@ class RegressionLayers:
         )
         if knots is not None:
             knots = knots.reshape(-1, means.shape[1], KNOTS, pixels)
-        means, variances = (
-            own[is_normal].reshape(-1, own.shape[1], pixels) for own in (means, variances)
-        )
-        found = {
+        normal_means = means[is_normal].reshape(-1, means.shape[1], pixels)
+        normal_variances = variances[is_normal].reshape(-1, targets, pixels)
+        layers = {
             role: np.full((targets, len(values), pixels), np.nan, np.float32)
             for role, values in self._values.items()
         }
         for target, start in product(range(targets), range(0, pixels, _PIXELS_AT_ONCE)):
-            some = slice(start, start + _PIXELS_AT_ONCE)
-            own = normal_knots(means[:, target, some], variances[:, target, some]).swapaxes(0, 1)
+            span = slice(start, start + _PIXELS_AT_ONCE)
+            member_knots = normal_knots(
+                normal_means[:, target, span], normal_variances[:, target, span]
+            ).swapaxes(0, 1)
             if knots is not None:
-                given = knots[:, target, :, some]
-                own = np.concatenate([own, given]) if len(own) else given
-            if np.isnan(own[0, 0]).all():
+                given = knots[:, target, :, span]
+                member_knots = np.concatenate([member_knots, given]) if len(member_knots) else given
+            if np.isnan(member_knots[0, 0]).all():
                 continue
-            mixture = Mixture(own, *self._bounds(target))
-            if _QUANTILES in found:
-                found[_QUANTILES][target, :, some] = mixture.quantiles(self._values[_QUANTILES])
+            mixture = Mixture(member_knots, *self._bounds(target))
+            if _QUANTILES in layers:
+                layers[_QUANTILES][target, :, span] = mixture.quantiles(self._values[_QUANTILES])
             for band, threshold in enumerate(self._values.get(_EXCEEDANCE, ())):
-                found[_EXCEEDANCE][target, band, some] = mixture.exceedance(threshold)
-        return {role: values.reshape(-1, *size) for role, values in found.items()}
+                layers[_EXCEEDANCE][target, band, span] = mixture.exceedance(threshold)
+        return {role: values.reshape(-1, *size) for role, values in layers.items()}
 
     def _bounds(self, target: int) -> tuple[float | None, float | None]:
         """Return the bounds that all the members' distributions of a target keep."""
@@ -244,7 +274,9 @@ class RegressionLayers:
             return None, None
         lows: list[Any] = [model.card.targets[target].low for model in self._models]
         highs: list[Any] = [model.card.targets[target].high for model in self._models]
-        return None if None in lows else min(lows), None if None in highs else max(highs)
+        low = None if None in lows else min(lows)
+        high = None if None in highs else max(highs)
+        return low, high
 
 
 def _member_key(index: int, role: str) -> str:
