@@ -105,11 +105,11 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             self.finish(results, parameters, context, feedback)
         except Cancelled:
             feedback.pushInfo(tr("Cancelled."))
-            self._load_only({}, context)
+            self._take_layers_to_load(context)
             return {}
         except Refusal as refusal:
             # Load nothing, or QGIS would show an older file as if it were the result.
-            self._load_only({}, context)
+            self._take_layers_to_load(context)
             provider: Any = self.provider()
             if isinstance(refusal, environment.EngineMissing) and provider is not None:
                 provider.engineMissing.emit()
@@ -170,23 +170,25 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             feedback.pushInfo(
                 tr("The model is in a temporary file, which is deleted when QGIS closes.")
             )
-        for source in self._load_only(results, context):
-            present(source, self.layer_names, context, feedback)
+        # A result is loaded by the source that the engine returned, since that includes the name
+        # of the layer in a GeoPackage.
+        for name, details in self._take_layers_to_load(context).items():
+            if name in results:
+                present(results[name], details, self.layer_names, context, feedback)
 
-    def _load_only(self, results: Results, context: QgsProcessingContext) -> list[str]:
-        """Make QGIS load only the outputs of this job that are in `results`, and return them.
+    def _take_layers_to_load(self, context: QgsProcessingContext) -> dict[str, Any]:
+        """Take this job's outputs off the list of layers that QGIS is going to load.
 
-        Each is loaded by the source that the engine returned, which includes the name of the layer
-        in a GeoPackage. The outputs of a workflow's other steps are left as they are.
+        Return the details of each, by the name of its parameter. The outputs of a workflow's other
+        steps stay on the list.
         """
         parameter_names = {destination: name for name, destination in self._destinations.items()}
-        of_this_job: dict[Any, Any] = {}
+        of_this_job: dict[str, Any] = {}
         of_other_steps: dict[Any, Any] = {}
         for destination, details in context.layersToLoadOnCompletion().items():
-            name = parameter_names.get(engine_destination(destination))
-            if name is None:
+            if name := parameter_names.get(engine_destination(destination)):
+                of_this_job[name] = details
+            else:
                 of_other_steps[destination] = details
-            elif name in results:
-                of_this_job[results[name]] = details
-        context.setLayersToLoadOnCompletion({**of_other_steps, **of_this_job})
-        return list(of_this_job)
+        context.setLayersToLoadOnCompletion(of_other_steps)
+        return of_this_job

@@ -25,6 +25,9 @@ _SAMPLE_ROWS = 5000
 _MOST_LABELLED = 200
 """A layer with more zones than this gets no labels, because they would cover the map."""
 
+_OWN_LABEL = "terrasigma/label"
+"""The layer property that holds the expression with which TerraSigma labelled the layer."""
+
 _NO_LIMIT = 1e300
 """A class bound that lies beyond any real value."""
 
@@ -56,8 +59,10 @@ def _round_in_table(layer: Any, index: int, values: list[float]) -> None:
 
 
 def _set_column_heading(layer: Any, field: str, heading: str) -> None:
-    """Give a column of the attribute table a heading, and room for it."""
+    """Give a column of the attribute table a heading and room for it, unless the user has."""
     index = layer.fields().indexOf(field)
+    if (alias := layer.attributeAlias(index)) and not alias.startswith(f"{field} ("):
+        return
     table = layer.attributeTableConfig()
     layer.setFieldAlias(index, heading)
     table.setColumnWidth(index, max(100, 9 * len(heading)))
@@ -90,23 +95,37 @@ def _colour(layer: Any, field: str, values: list[float], units: str) -> None:
 
 
 def _label(layer: Any, field: str, sd_field: str, sds: list[float], units: str) -> None:
-    """Write "12,300 ± 800 Mg" on each zone, rounded so that a typical error keeps two digits."""
+    """Write "12,300 ± 800 Mg" on each zone, rounded so that a typical error keeps two digits.
+
+    After a second run only the text is renewed, and only if the user has not changed it.
+    """
     median_sd = sorted(sds)[len(sds) // 2]
     places = 1 - math.floor(math.log10(median_sd or 1))
     value, sd = (
         f"format_number(round({QgsExpression.quotedColumnRef(name)}, {places}), {max(0, places)})"
         for name in (field, sd_field)
     )
-    settings = core.QgsPalLayerSettings()
     ending = QgsExpression.quotedString(f" {units}".rstrip())
-    settings.fieldName = f"{value} || ' ± ' || {sd} || {ending}"
-    settings.isExpression = True
-    settings.placement = Qgis.LabelPlacement.Horizontal
-    text_format = core.QgsTextFormat()
-    text_format.buffer().setEnabled(True)
-    settings.setFormat(text_format)
+    expression = f"{value} || ' ± ' || {sd} || {ending}"
+    earlier_expression = layer.customProperty(_OWN_LABEL)
+    labeling = layer.labeling()
+    if earlier_expression is None and labeling is None:
+        settings = core.QgsPalLayerSettings()
+        settings.isExpression = True
+        settings.placement = Qgis.LabelPlacement.Horizontal
+        text_format = core.QgsTextFormat()
+        text_format.buffer().setEnabled(True)
+        settings.setFormat(text_format)
+        layer.setLabelsEnabled(True)
+    elif labeling and labeling.type() == "simple":
+        settings = labeling.settings()
+        if settings.fieldName != earlier_expression:
+            return
+    else:
+        return
+    settings.fieldName = expression
     layer.setLabeling(core.QgsVectorLayerSimpleLabeling(settings))
-    layer.setLabelsEnabled(True)
+    layer.setCustomProperty(_OWN_LABEL, expression)
 
 
 def _style(layer: Any, units: dict[str, str]) -> None:

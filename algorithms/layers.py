@@ -251,7 +251,9 @@ def vector_source(algorithm: Any, name: str, raw: Any, context: QgsProcessingCon
         if layer is None and _PLAIN_VECTOR_SOURCE.fullmatch(raw):
             return _direct_input(raw)
     if isinstance(layer, core.QgsVectorLayer) and layer.isValid() and _is_just_a_file(layer):
-        return replace(_direct_input(layer.source()), name=_name_in_project(layer, context))
+        is_geopackage = layer.source().lower().endswith(".gpkg")
+        source = file_and_layer(layer) if is_geopackage else layer.source()
+        return replace(_direct_input(source), name=_name_in_project(layer, context))
     features = algorithm.parameterAsSource({name: raw}, name, context)
     if features is None:
         return _refused(tr("{} is not a vector layer that QGIS can open.").format(name))

@@ -7,6 +7,7 @@ one. So such a layer is closed while its file is replaced, and then opened again
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from typing import Any, Callable
 
@@ -21,7 +22,7 @@ from .processes import Cancelled
 from .text import tr
 
 _WAIT_SECONDS = 30
-"""How long a job waits for the main thread to close layers, before it goes on without that.
+"""How long a job waits for the main thread, before it goes on without it.
 
 The limit is needed because a script may block the main thread until its job has ended.
 """
@@ -60,6 +61,31 @@ class _MainThread(QObject):
 _main_thread = _MainThread()
 
 
+def _on_main_thread(function: Callable[[], None], feedback: QgsProcessingFeedback) -> None:
+    """Call a function on the main thread, and wait for it. Do nothing if the project is empty."""
+    project: Any = core.QgsProject.instance()
+    if not project.count():
+        return
+    call = _main_thread.submit(function)
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while wait([call], timeout=0.05).not_done:
+        if feedback.isCanceled() and call.cancel():
+            raise Cancelled
+        if time.monotonic() > deadline and call.cancel():
+            return
+    call.result()
+
+
+def _layers(sources: Sequence[str]) -> list[Any]:
+    """Return the project's layers that show any of the sources. Only the main thread may ask."""
+    project: Any = core.QgsProject.instance()
+    return [
+        layer
+        for layer in project.mapLayers().values()
+        if layer.isValid() and any(_shows(layer, source) for source in sources)
+    ]
+
+
 def _shows(layer: Any, source: str) -> bool:
     """Return whether a layer shows a source, which is a whole file or one layer of a file."""
     shown_file, shown_name = split_layer(file_and_layer(layer))
@@ -69,6 +95,53 @@ def _shows(layer: Any, source: str) -> bool:
     return is_same_file(shown_file, file)
 
 
+def update_loaded(
+    source: str, update: Callable[[Any], None], feedback: QgsProcessingFeedback
+) -> bool:
+    """Call `update` on each layer of the project that shows a source. Return whether one does."""
+    updated = []
+
+    def update_all() -> None:
+        for layer in _layers([source]):
+            update(layer)
+            updated.append(layer.id())
+
+    _on_main_thread(update_all, feedback)
+    return bool(updated)
+
+
+class _ClosedLayer:
+    """A layer whose file is closed, and the settings that closing it has dropped."""
+
+    def __init__(self, layer: Any) -> None:
+        self._id, self._source = layer.id(), layer.source()
+        self._style = core.QgsMapLayerStyle()
+        self._style.readFromLayer(layer)
+        provider = layer.dataProvider()
+        self._crs, self._crs_of_file = layer.crs(), provider.crs()
+        bands = range(1, layer.bandCount() + 1) if isinstance(layer, core.QgsRasterLayer) else []
+        self._nodata = {band: provider.userNoDataValues(band) for band in bands}
+        layer.setDataSource("", layer.name(), layer.providerType())
+
+    def reopen(self) -> None:
+        project: Any = core.QgsProject.instance()
+        if (layer := project.mapLayer(self._id)) is None:
+            return
+        layer.setDataSource(self._source, layer.name(), layer.providerType())
+        self._style.writeToLayer(layer)
+        if not layer.isValid():
+            return
+        # A CRS that the user assigned does not apply to a result that lies in another one.
+        if layer.dataProvider().crs() == self._crs_of_file:
+            layer.setCrs(self._crs)
+        for band, ranges in self._nodata.items():
+            if band <= layer.bandCount():
+                layer.dataProvider().setUserNoDataValue(band, ranges)
+        if isinstance(layer, core.QgsVectorLayer):
+            layer.layerModified.emit()  # This makes the layers that join it read its values again.
+        layer.triggerRepaint()
+
+
 class ReleasedLayers:
     """The project's layers that show any of the sources, closed until `reopen` is called.
 
@@ -76,32 +149,18 @@ class ReleasedLayers:
     """
 
     def __init__(self, sources: list[str], feedback: QgsProcessingFeedback) -> None:
-        project: Any = core.QgsProject.instance()
-        self._project = project
-        self._closed: list[tuple[str, str, core.QgsMapLayerStyle]] = []
-        """The id, the source and the style of each layer that was closed."""
-        if not sources or not self._project.count():
-            return
-        closing = _main_thread.submit(lambda: self._close(sources))
-        deadline = time.monotonic() + _WAIT_SECONDS
-        while wait([closing], timeout=0.05).not_done:
-            if feedback.isCanceled() and closing.cancel():
-                raise Cancelled
-            if time.monotonic() > deadline and closing.cancel():
-                return
-        closing.result()
+        self._sources = sources
+        self._closed: list[_ClosedLayer] = []
+        if sources:
+            _on_main_thread(self._close, feedback)
 
     def reopen(self) -> None:
         """Ask the main thread to open the layers again. It does so before it loads the results."""
-        if self._closed:
+        if self._sources:
             _main_thread.submit(self._open)
 
-    def _close(self, sources: list[str]) -> None:
-        layers = [
-            layer
-            for layer in self._project.mapLayers().values()
-            if layer.isValid() and any(_shows(layer, source) for source in sources)
-        ]
+    def _close(self) -> None:
+        layers = _layers(self._sources)
         for layer in layers:
             if layer.isEditable():
                 message = tr(
@@ -113,15 +172,13 @@ class ReleasedLayers:
         if layers and iface is not None:
             for canvas in iface.mapCanvases():  # A map that is being drawn has the files open too.
                 canvas.stopRendering()
-        for layer in layers:
-            style = core.QgsMapLayerStyle()
-            style.readFromLayer(layer)
-            self._closed.append((layer.id(), layer.source(), style))
-            layer.setDataSource("", layer.name(), layer.providerType())
+        self._closed = [_ClosedLayer(layer) for layer in layers]
 
     def _open(self) -> None:
-        for layer_id, source, style in self._closed:
-            if (layer := self._project.mapLayer(layer_id)) is not None:
-                layer.setDataSource(source, layer.name(), layer.providerType())
-                style.writeToLayer(layer)
-                layer.triggerRepaint()
+        # QGIS shares one connection to a GeoPackage among its layers. It sees a new layer only
+        # after the others have been reloaded.
+        for layer in _layers([split_layer(source)[0] for source in self._sources]):
+            if not layer.isEditable():
+                layer.reload()
+        for closed in self._closed:
+            closed.reopen()

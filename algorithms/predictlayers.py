@@ -50,7 +50,9 @@ class PredictLayersAlgorithm(JobAlgorithm):
         try:
             results = super().execute(job, feedback)
         except Refusal as refusal:
-            raise type(refusal)(" ".join([*self._refusals, str(refusal)])) from None
+            if not self._refusals:
+                raise
+            raise Refusal(" ".join([*self._refusals, str(refusal)])) from None
         if self._refusals:
             raise Refusal(" ".join([*self._refusals, tr("The other layers were written.")]))
         return results
@@ -73,5 +75,4 @@ class PredictLayersAlgorithm(JobAlgorithm):
                 title = f"{name}_{role}" if name and name != Path(scene).stem else Path(path).stem
                 details = QgsProcessingContext.LayerDetails(title, context.project())
                 details.forceName = True
-                context.addLayerToLoadOnCompletion(path, details)
-                present(path, self.layer_names, context, feedback)
+                present(path, details, self.layer_names, context, feedback)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,6 +16,7 @@ from ..jobs.kinds import split_layer
 from ..jobs.roles import MEAN
 from .feature_styles import feature_style
 from .layers import is_temporary
+from .loaded import update_loaded
 from .raster_styles import Style, raster_style
 
 _OVERVIEWS_FROM = 2048
@@ -40,6 +42,20 @@ def _style_summary(layer: Any) -> str:
     return f"{renderer.type()} {renderer.usesBands()} {classes}"
 
 
+def _apply(style: Style, layer: Any) -> None:
+    opacity = layer.opacity()
+    style(layer)
+    layer.setOpacity(opacity)
+    layer.setCustomProperty(_OWN_STYLE, _style_summary(layer))
+    layer.triggerRepaint()
+
+
+def _renew(style: Style, layer: Any) -> None:
+    """Fit the style that an earlier run gave a layer to its new values. Keep a user's own style."""
+    if layer.customProperty(_OWN_STYLE) == _style_summary(layer):
+        _apply(style, layer)
+
+
 class _Styler(core.QgsProcessingLayerPostProcessorInterface):
     """Applies a style to a result after QGIS has loaded it."""
 
@@ -52,30 +68,27 @@ class _Styler(core.QgsProcessingLayerPostProcessorInterface):
         self.waiting.append(self)
 
     def postProcessLayer(self, layer: Any, context: Any, feedback: Any) -> None:
-        """Style the layer, unless the user has changed the style that an earlier run gave it."""
-        if layer.customProperty(_OWN_STYLE) in (None, _style_summary(layer)):
-            self._style(layer)
-            layer.setCustomProperty(_OWN_STYLE, _style_summary(layer))
-            layer.triggerRepaint()
+        _apply(self._style, layer)
         if self in self.waiting:
             self.waiting.remove(self)
 
 
-def _add_overviews(dataset: Any, path: str, feedback: QgsProcessingFeedback) -> None:
+def _add_overviews(path: str, feedback: QgsProcessingFeedback) -> None:
     """Build overviews for a large raster that has none.
 
     They go into an .ovr file beside it, because the raster is finished and must not be changed.
     """
-    side = max(dataset.RasterXSize, dataset.RasterYSize)
-    if side > _OVERVIEWS_FROM and not dataset.GetRasterBand(1).GetOverviewCount():
+    with gdal.Open(path) as dataset:
+        side = max(dataset.RasterXSize, dataset.RasterYSize)
+        if side <= _OVERVIEWS_FROM or dataset.GetRasterBand(1).GetOverviewCount():
+            return
         factors = [2**power for power in range(2, 24) if side >> power >= _SMALLEST_OVERVIEW]
         with gdal.config_option("COMPRESS_OVERVIEW", "DEFLATE"), gdal.quiet_errors():
             failed = dataset.BuildOverviews(
                 "AVERAGE", factors, lambda *_: not feedback.isCanceled()
             )
-        if failed:
-            dataset.Close()
-            Path(f"{path}.ovr").unlink(missing_ok=True)
+    if failed:
+        Path(f"{path}.ovr").unlink(missing_ok=True)
 
 
 def _scene_name(file: str | None, layer_names: Mapping[str, str]) -> str | None:
@@ -90,31 +103,40 @@ def _scene_name(file: str | None, layer_names: Mapping[str, str]) -> str | None:
     return None if file in (None, "OUTPUT.tif") else Path(file or "").stem
 
 
-def present(
-    source: str,
-    layer_names: Mapping[str, str],
-    context: QgsProcessingContext,
-    feedback: QgsProcessingFeedback,
-) -> None:
-    """Set the name and the style of a result that `context` is going to load.
-
-    The slow work, such as reading pixels, is done here in the job's thread, so that the window does
-    not freeze.
-    """
-    details = context.layerToLoadOnCompletionDetails(source)
-    with gdal.ExceptionMgr(False):
-        if not split_layer(source)[0].lower().endswith((".tif", ".tiff")):
-            details.setPostProcessor(_Styler(feature_style(source)))
-            return
-        with gdal.Open(source) as dataset:
-            _add_overviews(dataset, source, feedback)
-        with gdal.Open(source) as dataset:
-            style = raster_style(dataset)
-            scene = _scene_name(dataset.GetMetadataItem("TERRASIGMA_SCENE"), layer_names)
-            if dataset.GetMetadataItem("TERRASIGMA_ROLE") == MEAN.name:
-                details.layerSortKey = 1  # The map lies on top of its uncertainty.
+def _prepare_raster(
+    source: str, details: Any, layer_names: Mapping[str, str], feedback: QgsProcessingFeedback
+) -> Style:
+    """Give a raster its overviews, put its name and place into `details`, and return its style."""
+    _add_overviews(source, feedback)
+    with gdal.Open(source) as dataset:
+        style = raster_style(dataset)
+        scene = _scene_name(dataset.GetMetadataItem("TERRASIGMA_SCENE"), layer_names)
+        if dataset.GetMetadataItem("TERRASIGMA_ROLE") == MEAN.name:
+            details.layerSortKey = 1  # The map lies on top of its uncertainty.
     if scene and not details.forceName:
         details.name = f"{details.name} ({scene})"
         # The name is not forced for a saved file, since the user may prefer the file's name.
         details.forceName = is_temporary(source)
-    details.setPostProcessor(_Styler(style))
+    return style
+
+
+def present(
+    source: str,
+    details: QgsProcessingContext.LayerDetails,
+    layer_names: Mapping[str, str],
+    context: QgsProcessingContext,
+    feedback: QgsProcessingFeedback,
+) -> None:
+    """Make `context` load a result with its name and style, unless the project shows it already.
+
+    The slow work, such as reading pixels, is done here in the job's thread, so that the window does
+    not freeze.
+    """
+    with gdal.ExceptionMgr(False):
+        if split_layer(source)[0].lower().endswith((".tif", ".tiff")):
+            style = _prepare_raster(source, details, layer_names, feedback)
+        else:
+            style = feature_style(source)
+    if not update_loaded(source, partial(_renew, style), feedback):
+        context.addLayerToLoadOnCompletion(source, details)
+        context.layerToLoadOnCompletionDetails(source).setPostProcessor(_Styler(style))

@@ -138,3 +138,73 @@ def test_unsaved_edits_and_selected_zones_are_never_replaced(districts):
     assert "is an input of this job" in failed.log
     pause(0.1)
     assert len(features(districts.source())) == 2
+
+
+def totals(shown):
+    return [row["total"] for row in shown.getFeatures()]
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_each_layer_of_a_geopackage_goes_on_showing_its_own_totals(districts, by_hand):
+    """A layer that is added by the path alone shows whichever layer comes first in the file."""
+    [first] = summing(3, districts, Path("totals.gpkg")).run().layers.values()
+    if by_hand:
+        project.removeMapLayer(first.id())
+        first = project.addMapLayer(core.QgsVectorLayer(os.path.abspath("totals.gpkg"), "mine"))
+    close(totals(first), [300, 300])
+    [second] = summing(7, districts, Path("totals.gpkg|layername=other")).run().layers.values()
+    assert summing(5, districts, Path("totals.gpkg")).run().layers == {}
+    close([totals(first), totals(second)], [[500, 500], [700, 700]])
+
+
+def test_zones_that_were_added_by_their_path_serve_after_their_file_has_grown(districts):
+    for value in (3, 5):
+        summing(value, districts, Path("project.gpkg|layername=totals")).run()
+    close(totals(layer("totals")), [500, 500])
+
+
+def test_filters_joins_labels_and_headings_survive(districts):
+    [shown] = summing(3, districts, Path("totals.gpkg")).run().layers.values()
+    shown.setSubsetString("name = 'west'")
+    shown.setLabelsEnabled(False)
+    shown.setFieldAlias(shown.fields().indexOf("total"), "Stock")
+    join = core.QgsVectorLayerJoinInfo()
+    join.setJoinLayer(shown), join.setPrefix(""), join.setUsingMemoryCache(True)
+    join.setJoinFieldName("name"), join.setTargetFieldName("name")
+    join.setJoinFieldNamesSubset(["total"])
+    joined = project.addMapLayer(core.QgsVectorLayer(districts.source(), "joined"))
+    joined.addJoin(join)
+    close(totals(joined)[0], 300)
+    assert summing(5, districts, Path("totals.gpkg")).run().layers == {}
+    close([*totals(shown), totals(joined)[0]], [500, 500])
+    assert (legend(shown), shown.labelsEnabled()) == (["500 - 500"], False)
+    assert shown.fields()["total"].alias() == "Stock"
+
+
+def test_a_rasters_name_opacity_crs_and_nodata_survive(predict):
+    shown = predict("identity").run().layers["mean"]
+    shown.setName("Biomass"), shown.setOpacity(0.4)
+    shown.setCrs(core.QgsCoordinateReferenceSystem("EPSG:32634"))
+    shown.dataProvider().setUserNoDataValue(1, [core.QgsRasterRange(0, 1)])
+    predict("shifted").run()
+    assert (shown.name(), shown.opacity(), shown.crs().authid()) == ("Biomass", 0.4, "EPSG:32634")
+    assert shown.dataProvider().userNoDataValues(1) == [core.QgsRasterRange(0, 1)]
+    assert legend(shown) == ["mean", "≤ 3", "≥ 13"]
+
+
+def test_a_layer_that_the_user_loaded_keeps_its_style(predict):
+    project.removeMapLayer(predict("identity").run().layers["mean"].id())
+    shown = add_raster(os.path.abspath("mean.tif"), "Relief")
+    shown.setRenderer(core.QgsHillshadeRenderer(shown.dataProvider(), 1, 300, 40))
+    assert predict("shifted").run().layers == {}
+    assert (shown_value(shown), shown.name(), shown.renderer().type()) == (3, "Relief", "hillshade")
+
+
+def test_a_linked_raster_shows_the_new_values_when_zoomed_out(models):
+    scene = add_raster(raster("a.tif", np.ones((300, 2100))), "a").id()
+    Path("mean.tif").symlink_to(raster("store/real.tif", [[0]]))
+    for model in ("identity", "shifted"):
+        values = {"Predictors": scene, "Models": models[model], "Mean": Path("mean.tif")}
+        Dialog("Predict", values).run()
+    shown = layer("mean")
+    assert shown.dataProvider().block(1, shown.extent(), 200, 30).value(5, 5) == 3
