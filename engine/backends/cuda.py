@@ -62,7 +62,7 @@ class Bound:
 def obstacle() -> str | None:
     """Return why the machine's GPU cannot be used, in words for a message, or None if it can."""
     if PROVIDER not in onnxruntime.get_available_providers():
-        return "this engine has ONNX Runtime's CPU build (run setup with CUDA)"
+        return "this engine has ONNX Runtime's CPU build (run “Set up the engine” with CUDA)"
     onnxruntime.preload_dlls()
     # Running one tiny convolution shows whether the libraries work.
     builder = editing.Builder(editing.OPSET)
@@ -72,7 +72,8 @@ def obstacle() -> str | None:
         open_session(trial, "CUDA", "float32")({"x": [[[[1.0]]]]})
     except (ModelError, MemoryError):
         return (
-            "its CUDA or cuDNN libraries do not load (run setup with CUDA, and update the driver)"
+            "its CUDA or cuDNN libraries do not load (run “Set up the engine” with CUDA, and "
+            "update the driver)"
         )
     return None
 

@@ -18,7 +18,7 @@ import numpy as np
 from msgspec import Struct
 from rasterio.windows import Window
 
-from ...models.graphs.patches import PatchSession, patch_step
+from ...models.graphs.patches import PatchSession, can_run_on_patches, patch_step
 from ...models.graphs.quantisation import ActivationRanges
 from ...models.graphs.sessions import Tensors
 from ...models.graphs.tensors import PREDICTORS
@@ -220,8 +220,7 @@ class GuardedInt8:
     def _are_patches_faster(self, groups: list[Window], reach: int) -> bool:
         """Return whether patches can and should redo the `reach` pixels around each group."""
         footprint = self._ensemble.footprint
-        if any(footprint.fixed) or any(footprint.margin) or footprint.zoom > 1:
-            # Such a network cannot run on a patch, or its output pixels are not its input pixels.
+        if not can_run_on_patches(self._ensemble.stages, footprint):
             return False
         areas = [_area(self._patch(_grown(group, reach, self._tile))) for group in groups]
         is_small = max(areas) * footprint.peak * self._shape[0] <= _PATCH_VALUES

@@ -88,6 +88,11 @@ def _candidates(gpu: bool, precision: str, operations: float) -> list[Backend]:
     library = "CUDA" if gpu else "OpenVINO"
     supported = ["float16", "float32"] if gpu else openvino.precisions()
     if precision not in ("auto", "float32", *supported):
+        if not supported:
+            raise Refusal(
+                f"{precision} needs OpenVINO, which is not installed; set PRECISION to auto, or "
+                "run “Set up the engine” (setup)."
+            )
         raise Refusal(
             f"This {'GPU' if gpu else 'processor'} does not compute in {precision}; "
             "set PRECISION to auto."

@@ -17,7 +17,7 @@ from ..support.arrays import Floats, Mask
 from .scene import Scene
 
 _PIECE_SIDE = 64
-"""The side of a piece, in pixels."""
+"""The side of a piece in pixels. It is halved until a piece fits into a tile."""
 
 _OUTLIER_FACTOR = 1.3
 """A piece is an outlier if its reach is over this many times that of any piece sure to be kept."""
@@ -51,14 +51,14 @@ class Survey:
     def __init__(self, scene: Scene, height: int, width: int, spared: float) -> None:
         self._scene = scene
         self._tile = Window(0, 0, width, height)
-        self._places = list(split(self._tile, _PIECE_SIDE, _PIECE_SIDE))
+        side = min(_PIECE_SIDE, 2 ** (min(height, width).bit_length() - 1))
+        self._places = list(split(self._tile, side, side))
         pieces = []
         sample_numbers = []
         for number, values in enumerate(scene.samples):
-            for top, left in product(range(0, values.shape[1], _PIECE_SIDE), repeat=2):
-                if scene.valid(
-                    piece := values[:, top : top + _PIECE_SIDE, left : left + _PIECE_SIDE]
-                ).any():
+            for top, left in product(range(0, values.shape[1], side), repeat=2):
+                piece = values[:, top : top + side, left : left + side]
+                if scene.valid(piece).any():
                     pieces.append(piece)
                     sample_numbers.append(number)
         reach = _reach(pieces)
@@ -101,9 +101,8 @@ class Survey:
             distances = np.minimum(
                 distances, np.square(standardised - standardised[chosen[-1]]).sum(axis=1)
             )
-        return self._mosaic([self._pieces[chosen[self._quarter(place)]] for place in self._places])[
-            0
-        ]
+        pieces = [self._pieces[chosen[self._quarter(place)]] for place in self._places]
+        return self._mosaic(pieces)[0]
 
     def _quarter(self, place: Window) -> int:
         """Return the quarter of the tile in which a place begins, from 0 to 3, row by row."""

@@ -60,6 +60,19 @@ def reads(node: onnx.NodeProto) -> Iterator[str]:
                 yield from reads(inner)
 
 
+def constant(model: onnx.ModelProto, name: str) -> Any:
+    """Return the values of a small tensor that is stored in the graph, or None if it is computed."""
+    for tensor in model.graph.initializer:
+        if tensor.name == name:
+            return onnx.numpy_helper.to_array(tensor)
+    for node in model.graph.node:
+        if node.op_type == "Constant" and name in node.output:
+            value = onnx.helper.get_attribute_value(node.attribute[0])
+            is_tensor = isinstance(value, onnx.TensorProto)
+            return onnx.numpy_helper.to_array(value) if is_tensor else np.array(value)
+    return None
+
+
 def extract(
     model: onnx.ModelProto,
     given: Iterable[onnx.ValueInfoProto],

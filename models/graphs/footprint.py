@@ -18,6 +18,8 @@ from . import editing
 from .sessions import Session
 from .tensors import MEANS, PREDICTORS, TRIAL_SIZES
 
+_POOLS = ("MaxPool", "AveragePool")
+
 
 @dataclass(frozen=True)
 class Footprint:
@@ -69,6 +71,8 @@ def measure(graph: onnx.ModelProto, name: str, threads: int) -> Footprint:
     layers = [node for node in graph.graph.node if node.op_type in ("Conv", "ConvTranspose")]
     outputs = [value.name for value in graph.graph.output]
     watched = {tensor for node in layers for tensor in (*node.input[:2], node.output[0])}
+    pooled = {node.output[0] for node in graph.graph.node if node.op_type in _POOLS}
+    watched |= pooled
     probe = editing.with_outputs(graph, outputs)
     for tensor in sorted(watched | set(outputs)):
         probe.graph.node.append(onnx.helper.make_node("Shape", [tensor], [f"shape/{tensor}"]))
@@ -100,10 +104,8 @@ def measure(graph: onnx.ModelProto, name: str, threads: int) -> Footprint:
         raise errors[-1]
     tensor_shapes = shapes(base)
     base_output = output_size(base)
-    if not tensor_shapes or not base_output:
-        raise errors[-1]
     tile = height or base, width or base
-    if any(
+    if not (tensor_shapes and base_output) or any(
         len(tensor_shapes[output]) != 4 or tensor_shapes[output][2:] != base_output
         for output in outputs
     ):
@@ -127,6 +129,10 @@ def measure(graph: onnx.ModelProto, name: str, threads: int) -> Footprint:
                 break
         smallest = output_size(multiple)
         minimum = multiple if smallest and smallest[free_axis] == multiple * zoom else base
+        # ONNX Runtime pools a single pixel without complaint, but OpenVINO refuses to.
+        pooled_shapes = [tensor_shapes[tensor] for tensor in pooled]
+        sides = [shape[2 + free_axis] for shape in pooled_shapes if len(shape) == 4]
+        minimum = max(minimum, base // max(1, min(sides, default=base)))
     margins = []
     if zoom:
         margins = [

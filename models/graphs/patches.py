@@ -8,6 +8,7 @@ places as it would for the whole tile.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,9 +18,25 @@ import onnx
 from . import editing
 from .footprint import Footprint
 from .sessions import Session
+from .stages import Stages
 from .tensors import PREDICTORS
 
 _ALIGNED_CORNERS = ("coordinate_transformation_mode", b"align_corners")
+
+_WHOLE_TILE_OPERATORS = re.compile(
+    r"Global|Reduce|(Instance|Group|Layer|MeanVariance)Normalization|Softmax|Attention|CumSum"
+)
+"""This matches the operators whose result at one pixel may depend on all pixels of the tile."""
+
+
+def can_run_on_patches(stages: Stages, footprint: Footprint) -> bool:
+    """Return whether a patch with enough context gets the values that the whole tile has there."""
+    if any(footprint.fixed) or any(footprint.margin) or footprint.zoom > 1:
+        return False
+    graphs = filter(None, (stages.before, stages.core))
+    return not any(
+        _WHOLE_TILE_OPERATORS.match(node.op_type) for graph in graphs for node in graph.graph.node
+    )
 
 
 def patch_step(footprint: Footprint) -> int:
@@ -104,7 +121,7 @@ class PatchSession:
             ends = np.array([offsets[1], offsets[1] + patch_sizes[1] - 1])
             places = ends * (tile_sizes[0] - 1) / (tile_sizes[1] - 1) - offsets[0]
             # A place beyond the input gives 0, so rounding must not push the tile's end over it.
-            start, end = places / (patch_sizes[0] - 1) * (1 - 1e-6)
+            start, end = places / np.maximum(patch_sizes[0] - 1, 1) * (1 - 1e-6)
             inputs[f"region/{number}"] = np.array([0, 0, *start, 1, 1, *end], np.float32)
             inputs[f"size/{number}"] = np.array(
                 [*self._tile_shapes[number, 1, :2], *patch_sizes[1]], np.int64

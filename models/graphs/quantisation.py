@@ -33,6 +33,12 @@ A channel that has only small values on the samples may have larger ones elsewhe
 _COPYING_OPERATORS = ("MaxPool", "Slice", "Concat", "Identity", "Pad")
 """Operators that pass on values of their input, and compute no new ones."""
 
+_PIXELWISE_OPERATORS = (
+    *("Add", "Sub", "Mul", "Div", "Clip", "Relu", "LeakyRelu", "PRelu", "Elu", "Gelu"),
+    *("Sigmoid", "HardSwish", "Tanh", "BatchNormalization", "Resize", "AveragePool"),
+)
+"""Operators that return a feature map if one of their inputs is a feature map."""
+
 
 @dataclass(frozen=True)
 class ActivationRanges:
@@ -79,13 +85,6 @@ class _Grid(NamedTuple):
     """
 
 
-def _copies_values(node: onnx.NodeProto) -> bool:
-    modes = [attribute.s for attribute in node.attribute if attribute.name == "mode"]
-    return node.op_type in _COPYING_OPERATORS or (
-        node.op_type == "Resize" and modes in ([], [b"nearest"])
-    )
-
-
 class Quantiser:
     """Converts the core of a graph to int8.
 
@@ -110,31 +109,49 @@ class Quantiser:
             if node.op_type == "Conv" and set(filter(None, node.input[1:])) <= set(self._weights)
         }
 
+    def _copies_values(self, node: onnx.NodeProto) -> bool:
+        """Return whether a node only passes on values of its input, and keeps their order."""
+        if node.op_type == "Resize":
+            modes = [attribute.s for attribute in node.attribute if attribute.name == "mode"]
+            return modes in ([], [b"nearest"])
+        if node.op_type == "Slice" and any(node.input[4:]):
+            steps = editing.constant(self._core, node.input[4])
+            return steps is not None and bool((steps > 0).all())
+        return node.op_type in _COPYING_OPERATORS
+
     def _sources(self, tensor: str) -> list[str]:
         """Return the tensors in which a tensor's values were computed, before any copying.
 
         If the values are rounded there, all their copies are in int8 too.
         """
         node = self._producers.get(tensor)
-        if node is None or not _copies_values(node):
+        if node is None or not self._copies_values(node):
             return [tensor]
         parts = node.input if node.op_type == "Concat" else node.input[:1]
         return [source for part in parts for source in self._sources(part)]
+
+    def _is_feature_map(self, tensor: str) -> bool:
+        """Return whether a tensor is sure to be a layer's output, or made of such pixel by pixel.
+
+        A constant, or a number such as a tile's mean, is not.
+        """
+        node = self._producers.get(tensor)
+        if node is None or tensor in self.layers:
+            return node is not None
+        if self._copies_values(node):
+            return all(map(self._is_feature_map, self._sources(tensor)))
+        return node.op_type in _PIXELWISE_OPERATORS and any(map(self._is_feature_map, node.input))
 
     def _groups(self, layer: str) -> list[list[str]]:
         """Return the tensors to round for a layer, in groups. The first group is the layer's input.
 
         The tensors of one group are concatenated, so they must share a grid. If the input comes
-        from a sum of two computed tensors, those are rounded too.
+        from a sum of two feature maps, those are rounded too.
         """
         groups = [self._sources(self.layers[layer].input[0])]
         for source in groups[0]:
             node = self._producers.get(source)
-            if (
-                node
-                and node.op_type == "Add"
-                and all(name in self._producers for name in node.input)
-            ):
+            if node and node.op_type == "Add" and all(map(self._is_feature_map, node.input)):
                 groups += [self._sources(name) for name in node.input]
         return groups
 
@@ -211,7 +228,7 @@ class Quantiser:
                 if channels != self._weights[node.input[1]].dims[1]:
                     return False
             elif node.op_type != "Shape" and not (
-                _copies_values(node) and self._is_only_convolved(node.output[0], ranges)
+                self._copies_values(node) and self._is_only_convolved(node.output[0], ranges)
             ):
                 return False
         return True

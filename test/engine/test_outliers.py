@@ -122,23 +122,67 @@ def test_a_wild_value_among_the_samples_does_not_spoil_the_calibration():
     assert outcome.errors[300, 300] < 0.01
 
 
-def test_a_network_that_sees_its_whole_tile_is_not_patched():
-    """One outlier moves all its results, so the patch's rim does not agree."""
-    model = graph(
+def two_layers(between, size="H,W", **constants):
+    """A network with eight channels, in which the steps `between` its layers turn r into s."""
+    return graph(
         "m.onnx",
-        "(float[N,1,H,W] x) => (float[?,1,?,?] mean, float[?,1,?,?] variance)",
-        """h = Conv(x, a) r = Relu(h) g = GlobalMaxPool(r) s = Add(r, g) mean = Conv(s, b)
+        f"(float[N,1,{size}] x) => (float[?,1,?,?] mean, float[?,1,?,?] variance)",
+        f"""h = Conv(x, a) r = Relu(h) {between} mean = Conv(s, b)
         zero = Mul(mean, nought) variance = Add(zero, one)""",
-        a=np.ones((8, 1, 1, 1)),
-        b=np.full((1, 8, 1, 1), 1 / 8),
+        **{"a": np.ones((8, 1, 1, 1)), "b": np.full((1, 8, 1, 1), 1 / 8)} | constants,
         nought=0.0,
         one=1.0,
     )
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "g = GlobalMaxPool(r) s = Add(r, g)",
+        "g = GlobalAveragePool(r) w = Mul(g, faint) s = Add(r, w)",
+        """wide = MaxPool<kernel_shape=[1,301], pads=[0,150,0,150]>(r)
+        g = MaxPool<kernel_shape=[301,1], pads=[150,0,150,0]>(wide) s = Add(r, g)""",
+    ],
+    ids=["whole tile", "whole tile faintly", "far"],
+)
+def test_a_network_that_sees_far_is_not_patched(between):
+    """One outlier moves the results in all or most of its tile."""
     values = smooth(1200, 600)
     values[300, 300] = 500
+    model = two_layers(between, faint=0.1)
     outcome = Outcome(raster("a.tif", values), model, precision="int8", tile_size=600, overlap=0)
     assert sorted(outcome.shares.split(", ")) == ["50% in float32", "50% in int8"]
     assert outcome.errors[:600].max() < 0.01
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "k = Constant<value = float {1}>() s = Add(r, k)",
+        """first = Constant<value_ints = [-1]>() last = Constant<value_ints = [-99]>()
+        axis = Constant<value_ints = [1]>() s = Slice(r, first, last, axis, first)""",
+    ],
+    ids=["adds a number", "reverses its channels"],
+)
+def test_an_unusual_network_is_right_in_int8(between):
+    weights = np.linspace(0.1, 1, 8)
+    model = two_layers(between, a=weights.reshape(8, 1, 1, 1), b=weights.reshape(1, 8, 1, 1) ** 4)
+    outcome = Outcome(raster("a.tif", smooth(300, 300)), model, precision="int8")
+    assert outcome.shares == "100% in int8"
+    assert outcome.deviation < 0.05
+
+
+def test_a_scene_may_be_thinner_than_the_networks_coarsest_pixel():
+    values = smooth(1, 128, 128)
+    outcome = Outcome(raster("a.tif", values[:, :5]), unet(values), precision="int8")
+    assert outcome.deviation < 0.2
+
+
+def test_a_network_of_small_fixed_tiles_takes_a_scene_with_empty_stripes():
+    values = smooth(300, 300)
+    values[(np.arange(300) % 64) < 32] = np.nan
+    outcome = Outcome(raster("a.tif", values), two_layers("s = Relu(r)", "32,32"), precision="int8")
+    assert np.nanmax(outcome.errors) < 0.1
 
 
 def test_a_part_of_the_scene_gets_the_same_patches():
