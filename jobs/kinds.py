@@ -26,6 +26,10 @@ def _items(raw: Any) -> list[Any]:
     return [raw] if is_single else list(raw)
 
 
+_RESERVED_LAYER = re.compile(r"(?i)gpkg|sqlite_|rtree_|(layer_styles|qgis_projects)$")
+"""This matches the names that GeoPackages and QGIS keep for their own tables."""
+
+
 def split_layer(source: str) -> tuple[str, str | None]:
     """Split `file.gpkg|layername=plots` into the path and the layer, or None for no layer."""
     path, _, layer = source.partition("|layername=")
@@ -40,7 +44,10 @@ def join_layer(path: str, layer: str) -> str:
 def destination_layer(destination: str) -> str:
     """Return the layer name of a GeoPackage output. By default it comes from the file's name."""
     path, layer = split_layer(destination)
-    return layer or re.sub(r"^gpkg|\W", "_", os.path.splitext(os.path.basename(path))[0])
+    if layer:
+        return layer
+    name = re.sub(r"\W", "_", os.path.splitext(os.path.basename(path))[0])
+    return f"_{name}" if _RESERVED_LAYER.match(name) else name
 
 
 class Kind:
@@ -255,8 +262,7 @@ class VectorDestination(Destination):
             return path
         if not path.lower().endswith(".gpkg"):
             raise ValueError(f"can name a layer only in a GeoPackage, and {path} is not one")
-        reserved = r"(?i)gpkg|sqlite_|rtree_|layer_styles$"
-        if "|" in layer or not layer.isprintable() or re.match(reserved, layer):
+        if "|" in layer or not layer.isprintable() or _RESERVED_LAYER.match(layer):
             raise ValueError(f"names the layer {layer!r}, which a GeoPackage cannot have")
         return join_layer(path, layer)
 

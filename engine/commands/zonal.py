@@ -35,6 +35,7 @@ from ..statistics.correlation.function import decode_errors
 from ..statistics.zones.aggregation import Row, ZonalAggregator
 from ..support.arrays import Geometries
 from ..support.feedback import Feedback
+from ..support.names import counted
 from ..support.reservoir import Reservoir
 from .settings import settings_of
 
@@ -154,11 +155,12 @@ def _sum_zones(aggregator: ZonalAggregator, shapes: Geometries, feedback: Feedba
 def run(job: Zonal, feedback: Feedback) -> Results:
     with Raster(job.mean) as mean, Raster(job.variance) as variance:
         check_alike({"MEAN": ([mean], [MEAN.name]), "VARIANCE": ([variance], [VARIANCE.name])})
-        if job.band > min(mean.count, variance.count):
-            raise Refusal(
-                f"{variance.name} has {variance.count} bands, so BAND cannot be {job.band}."
-            )
         for raster in (mean, variance):
+            if job.band > raster.count:
+                raise Refusal(
+                    f"{raster.name} has {counted(raster.count, 'band')}, so BAND cannot be "
+                    f"{job.band}."
+                )
             raster.select([raster.bands[job.band - 1]])
         zones = read_features(job.zones)
         ground = Ground(mean.grid)

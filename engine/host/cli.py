@@ -49,7 +49,8 @@ def _add_option(parser: argparse.ArgumentParser, spec: Parameter) -> None:
         options.update(nargs="?", const=True, metavar="true|false")
     elif isinstance(spec.kind, kinds.Numbers) or getattr(spec.kind, "many", False):
         options.update(nargs="+", action="extend")
-    default = f" Default: {spec.default}." if spec.default else ""
+    has_default = spec.default not in (None, "", ()) and spec.default is not False
+    default = f" Default: {spec.default}." if has_default else ""
     parser.add_argument(
         "--" + spec.name.lower().replace("_", "-"),
         required=spec.required,

@@ -33,6 +33,18 @@ def _layer_kinds(database: sqlite3.Connection) -> dict[str, str]:
     return {name.lower(): kind for name, kind in rows}
 
 
+def _places(database: sqlite3.Connection, layer: str) -> dict[str, int]:
+    """Return the layer's row in each of the tables that give a GeoPackage's layers their order."""
+    tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+    return {
+        table: row
+        for table in tables & {"gpkg_contents", "gpkg_geometry_columns"}
+        for (row,) in database.execute(
+            f"SELECT rowid FROM {table} WHERE table_name = ? COLLATE NOCASE", [layer]
+        )
+    }
+
+
 class StagedLayer:
     """A layer that is written into a copy of a GeoPackage first, and into the file itself later.
 
@@ -60,19 +72,28 @@ class StagedLayer:
         return self._original is None and not _is_database(self.file)
 
     def check(self) -> None:
-        """Refuse a GeoPackage that is damaged or locked, or that has a raster of this name."""
+        """Refuse a GeoPackage that is damaged or locked, or that uses the name for another thing."""
         if self.is_new_file():
             return
         if not os.access(self.file, os.W_OK):
             raise PermissionError(errno.EACCES, "it is write-protected", str(self.file))
         with self._open_original() as original:
             self._data_version(original)  # This fails if the file is locked.
-            kind = _layer_kinds(original).get(self.name.lower(), "features")
-        if kind not in ("features", "attributes"):
+            obstacle = self._obstacle(original)
+        if obstacle:
             raise Refusal(
-                f"{self.file} already has a raster called {self.name}; name another layer, as in "
-                f"{join_layer(self.file.name, 'results')}."
+                f"{self.file} already has a {obstacle} called {self.name}; name another layer, as "
+                f"in {join_layer(self.file.name, 'results')}."
             )
+
+    def _obstacle(self, database: sqlite3.Connection) -> str | None:
+        """Return the kind of thing that has the layer's name, if it must not be replaced."""
+        query = "SELECT type FROM sqlite_master WHERE name = ? COLLATE NOCASE"
+        [in_database] = database.execute(query, [self.name]).fetchone() or [None]
+        kind = _layer_kinds(database).get(self.name.lower())
+        if kind not in (None, "features", "attributes"):
+            return "raster"
+        return None if kind and in_database == "table" else in_database
 
     def write(self, write_layer: Callable[[Path, str], None]) -> None:
         """Copy the GeoPackage, and call `write_layer` with the copy's path and the layer's name."""
@@ -86,12 +107,18 @@ class StagedLayer:
             other_layers = _layer_kinds(original).keys() - {self.name.lower(), "ogr_empty_table"}
             with closing(sqlite3.connect(self.copy)) as copy:
                 original.backup(copy, progress=_stop_if_locked)
+                places = _places(copy, self.name)
             write_layer(self.copy, self.name)
-            with closing(sqlite3.connect(self.copy)) as copy:
+            with closing(sqlite3.connect(self.copy)) as copy, copy:
                 # If GDAL cannot open the copy, pyogrio starts a new file without the other layers.
                 if not other_layers <= _layer_kinds(copy).keys():
                     raise sqlite3.DatabaseError("GDAL cannot open it")
-        self._has_other_layers = bool(other_layers - {"layer_styles"})
+                # GDAL has moved a replaced layer to the end. It goes back to its place, because
+                # projects that name only the file show its first layer.
+                for table, row in places.items():
+                    update = f"UPDATE {table} SET rowid = ? WHERE table_name = ?"
+                    copy.execute(update, [row, self.name])
+        self._has_other_layers = bool(other_layers)
 
     def write_back(self) -> None:
         """Write the copy back into the existing GeoPackage.

@@ -81,6 +81,8 @@ class Outputs:
         self._claimed_files: set[object] = set()
         self._staged: dict[Path, Path] = {}
         """The temporary path of each output file, by its destination."""
+        self._links: list[Path] = []
+        """The destinations that are symbolic links. Sidecars may lie beside those too."""
         self._layers: list[StagedLayer] = []
         self._folders: list[Path] = []
 
@@ -93,6 +95,8 @@ class Outputs:
             with self._feedback.replacing([str(target)]), _refuse_if_not_replaceable(destination):
                 check_replaceable(target)
         self._staged[target] = self.scratch(target) / target.name
+        if os.path.islink(destination):
+            self._links.append(Path(destination))
         return self._staged[target]
 
     def stage_layer(self, destination: str) -> StagedLayer:
@@ -151,7 +155,7 @@ class Outputs:
         ]
         with self._feedback.replacing(sources):
             new_files = {layer.file: layer.copy for layer in self._layers if layer.is_new_file()}
-            with replaced_together(self._staged | new_files):
+            with replaced_together(self._staged | new_files, self._links):
                 for layer in self._layers:
                     if layer.file not in new_files:
                         layer.write_back()

@@ -7,7 +7,7 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -53,16 +53,18 @@ def check_replaceable(path: Path) -> None:
 
 
 @contextmanager
-def replaced_together(staged: Mapping[Path, Path]) -> Iterator[None]:
+def replaced_together(staged: Mapping[Path, Path], links: Sequence[Path]) -> Iterator[None]:
     """Move each staged file to its destination. If a move or the `with` body fails, undo them.
 
-    `staged` maps a destination to its finished file. The old files are first moved into a folder
-    beside them, which no other code ever removes. So even a killed process loses no old file, and
-    never leaves old and new outputs mixed.
+    `staged` maps a destination to its finished file. `links` are symbolic links to destinations,
+    whose sidecars must go too. The old files are first moved into a folder beside them, which no
+    other code ever removes. So even a killed process loses no old file, and never leaves old and
+    new outputs mixed.
     """
     for destination in staged:
         check_replaceable(destination)
     old_files = [file for path in staged for file in with_sidecars(path) if file.is_file()]
+    old_files += [file for link in links for file in with_sidecars(link)[1:] if file.is_file()]
     folder_name = f"terrasigma-replaced-{uuid.uuid4().hex[:8]}"
     set_aside = [(file, file.parent / folder_name / file.name) for file in old_files]
     moves = list(set_aside)

@@ -13,6 +13,7 @@ from ..statistics.scores.events import Event
 from ..statistics.scores.scorer import spans_evenly
 from ..statistics.scores.spectra import RESOLVED
 from ..support.arrays import Floats
+from ..support.names import plural
 from . import charts
 from .page import Picture, Section, write_page
 from .score_tables import ScoreEntry, event_name, score_tables
@@ -115,7 +116,7 @@ def _coherence_chart(evaluation: Evaluation, length_unit: str) -> Picture:
         "This shows how well the map agrees with the labels in details of each size. "
         "Details can be trusted at the sizes where the curve is above the dashed line."
     )
-    x_label = f"Size of the details ({length_unit}s)"
+    x_label = f"Size of the details ({plural(length_unit)})"
     return charts.curves("Spectral coherence", caption, lines, x_label, "Coherence", level=RESOLVED)
 
 

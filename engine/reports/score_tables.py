@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..support.names import plural
 from .page import ReportTable, number
 
 _SCORE_TITLES = {
@@ -85,6 +86,8 @@ def _difference_table(name: str, baselines: Sequence[ScoreEntry]) -> ReportTable
         "The brackets hold a 95 % confidence interval, found by resampling blocks of ground. "
         "If it includes zero, the difference may be due to chance.",
     ]
+    if any(baseline["differences"]["rmse"]["low"] is None for baseline in baselines):
+        notes.append("A dash means that the labels lie in too few blocks for an interval.")
     return ReportTable(
         "Differences from the other products", ["", "RMSE", "MAE", "CRPS"], rows, notes
     )
@@ -99,7 +102,7 @@ def score_tables(target: str, scores: Sequence[ScoreEntry]) -> list[ReportTable]
     first = scores[0]
     row_titles = {key: title for key, title in _SCORE_TITLES.items() if key in first}
     if unit := first.get("effective_resolution_unit"):
-        row_titles["effective_resolution"] += f", in {unit}s"
+        row_titles["effective_resolution"] += f", in {plural(unit)}"
     note = f'The CRPS of "{names[0]}" is calculated from {_SOURCES[first["crps_from"]]}.'
     tables = [_table(f"Scores of {target}", names, scores, row_titles, note)]
 

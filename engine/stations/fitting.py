@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import copy
 import math
+import threading
 from dataclasses import dataclass
 
 import torch
@@ -48,6 +49,9 @@ _MISSING_VALUE_SHARE = 0.08
 
 _HIDDEN_UNITS = 48
 _HIDDEN_LAYER_RUNS = 10
+
+_SEEDING = threading.Lock()
+"""Fits run in several threads, but PyTorch draws all first weights from one random generator."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +135,7 @@ class Fitter:
         """
         is_emos = _is_emos(name)
         generator = torch.Generator().manual_seed(0)
-        with torch.random.fork_rng(devices=[]):
+        with _SEEDING, torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             method = self._untrained(name, data.x.shape[1])
         weight_average = WeightAverage(method, _AVERAGE_MEMORY)

@@ -60,4 +60,9 @@ def distinct(names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
 
 def counted(count: int, noun: str) -> str:
     """Return words such as "1 member" or "5 members"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural(noun)}"
+
+
+def plural(noun: str) -> str:
+    """Return the plural of a regular noun, or of a unit such as "US survey foot"."""
+    return f"{noun.removesuffix('foot')}feet" if noun.endswith("foot") else f"{noun}s"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import pickle
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -34,7 +35,7 @@ class Checkpoint:
 
     def load(self) -> dict[str, Any] | None:
         """Return the saved state, or None if there is none that can be read."""
-        with suppress(OSError, RuntimeError, EOFError):
+        with suppress(OSError, RuntimeError, EOFError, pickle.UnpicklingError):
             state: dict[str, Any] = torch.load(self._file, "cpu", weights_only=True)
             return state
         return None

@@ -96,11 +96,33 @@ def test_corrected_forecasts_join_a_geopackage_too(project, root):
         ("project.gpkg|layername=DISTRICTS", "is an input of this job"),
         ("project.gpkg|layername=terrain", "already has a raster called terrain"),
         ("project.gpkg|layername=layer_styles", "which a GeoPackage cannot have"),
+        ("project.gpkg|layername=qgis_projects", "which a GeoPackage cannot have"),
         ("table.csv|layername=x", "can name a layer only in a GeoPackage"),
+        ("totals!.gpkg", "rename it without ! and ;"),
     ],
 )
 def test_a_layer_that_is_not_free_is_refused(project, output, message):
     refused(message, "zonal", **sums(3, output, f"{project}|layername=districts"))
+
+
+@pytest.mark.parametrize("kind", ["TABLE", "VIEW"])
+def test_a_table_or_view_that_is_not_a_layer_is_never_replaced(project, kind):
+    with closing(sqlite3.connect(project)) as database:
+        database.execute(f"CREATE {kind} notes AS SELECT 'keep'")
+    refused("already has a .* called notes", "zonal", **sums(3, f"{project}|layername=notes"))
+
+
+@pytest.mark.parametrize("name", ["sqlite_totals", "rtree_totals", "layer_styles"])
+def test_a_file_may_have_a_name_that_a_layer_may_not(name):
+    terrasigma.zonal(**sums(3, f"{name}.gpkg"))
+    close(field(f"{name}.gpkg", f"_{name}", "mean"), [3])
+
+
+def test_a_replaced_layer_keeps_its_place():
+    """Programs that are given the path alone open the first layer."""
+    for output in ("o.gpkg", "o.gpkg|layername=other", "o.gpkg"):
+        terrasigma.zonal(**sums(3, output))
+    assert pyogrio.list_layers("o.gpkg")[:, 0].tolist() == ["o", "other"]
 
 
 def test_a_damaged_geopackage_is_left_as_it_is():

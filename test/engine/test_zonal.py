@@ -120,7 +120,7 @@ def test_odd_polygons_give_a_right_row_or_a_reason():
     assert [row["name"] for row in found.values()] == [f"zone {i}" for i in range(9)]
     assert [row["total"] for row in found.values()] == pytest.approx([12, 44, 55, *[None] * 6])
     assert [row["note"] is None for row in found.values()] == [False, True, True, *[False] * 6]
-    assert found["outside"]["note"] == "outside the raster"
+    assert found["outside"]["note"] == "The zone lies outside the raster."
     assert [(found[k]["mean"], found[k]["covered"]) for k in ("half off", "clouded")] == [
         (0.5, 0.5),
         (16.5, 0.5),

@@ -104,7 +104,12 @@ def gather(layers: ScoredLayers) -> list[SceneFiles]:
     else:
         by_scene = [baselines] * len(means)
     for mean, of_scene in zip(means, by_scene, strict=True):
-        if len(of_scene) != len(by_scene[0]) or (baselines and not of_scene):
+        if baselines and not of_scene:
+            raise Refusal(
+                f"BASELINES has no raster for {mean.name}. Give one raster of each product for "
+                "every scene."
+            )
+        if len(of_scene) != len(by_scene[0]):
             raise Refusal(
                 f"BASELINES has {counted(len(of_scene), 'raster')} for {mean.name} and "
                 f"{len(by_scene[0])} for {means[0].name}. Give one raster of each product for "

@@ -19,6 +19,7 @@ from ....jobs.errors import Refusal
 from ...support.names import distinct
 from ...support.threads import cores
 from .fields import MISSING, field_key
+from .paths import for_pyogrio
 
 _SPREADSHEETS = (".xlsx", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", *_SPREADSHEETS)
@@ -124,10 +125,11 @@ def _read_spreadsheet(
 
     If no sheet is named, the one whose header has the most `expected` fields is read.
     """
-    layers = [sheet_name] if sheet_name else pyogrio.list_layers(path)[:, 0]
+    file = for_pyogrio(path)
+    layers = [sheet_name] if sheet_name else pyogrio.list_layers(file)[:, 0]
     sheets = []
     for layer in layers:
-        _, table = pyogrio.read_arrow(path, layer=layer, HEADERS="DISABLE", FIELD_TYPES="STRING")
+        _, table = pyogrio.read_arrow(file, layer=layer, HEADERS="DISABLE", FIELD_TYPES="STRING")
         columns = [column.cast(pa.string()).fill_null("") for column in table.columns]
         tops = [column[:_HEADER_SEARCH_ROWS].to_pylist() for column in columns]
         rows = list(zip(*tops, strict=True))

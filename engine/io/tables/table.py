@@ -19,6 +19,7 @@ from ....jobs.tags import ROW_FIELD
 from ...support.arrays import Floats, Geometries
 from ...support.names import layer_name
 from .fields import find_field, numbers
+from .paths import for_pyogrio
 from .sheets import SUFFIXES, read_sheet
 
 
@@ -64,7 +65,8 @@ def read_table(source: str, expected: Sequence[str] = ()) -> Table:
         if path.lower().endswith(SUFFIXES):
             columns, mark = read_sheet(path, layer, expected)
             return Table(display_name, path, columns, decimal_mark=mark)
-        layers = [row[0] for row in pyogrio.list_layers(path) if row[0] != "layer_styles"]
+        file = for_pyogrio(path)
+        layers = [row[0] for row in pyogrio.list_layers(file) if row[0] != "layer_styles"]
         if layer is None and len(layers) > 1:
             raise Refusal(
                 f"{name} has several layers ({', '.join(layers)}); "
@@ -72,8 +74,8 @@ def read_table(source: str, expected: Sequence[str] = ()) -> Table:
             )
         layer = layer or next(iter(layers), None)
         # A GeoPackage's row ids are read as a field, because users join tables by them.
-        has_ids = pyogrio.read_info(path, layer=layer)["fid_column"] not in ("", None, ROW_FIELD)
-        meta, columns = pyogrio.read_arrow(path, layer=layer, return_fids=has_ids)
+        has_ids = pyogrio.read_info(file, layer=layer)["fid_column"] not in ("", None, ROW_FIELD)
+        meta, columns = pyogrio.read_arrow(file, layer=layer, return_fids=has_ids)
     except (DataSourceError, DataLayerError, OSError) as error:
         raise Refusal(
             f"{source} cannot be opened as a table or a vector layer ({error}); "
@@ -87,6 +89,6 @@ def read_table(source: str, expected: Sequence[str] = ()) -> Table:
     try:
         geometries = shapely.from_wkb(wkb, on_invalid="fix")
     except NotImplementedError:  # The layer has arcs. Only GDAL can turn them into straight lines.
-        geometries = shapely.from_wkb(pyogrio.raw.read(path, layer=layer, columns=[])[2], "fix")
+        geometries = shapely.from_wkb(pyogrio.raw.read(file, layer=layer, columns=[])[2], "fix")
     crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
     return Table(display_name, source, columns.drop_columns(geometry_column), geometries, crs)

@@ -23,6 +23,7 @@ from ...support.arrays import Geometries
 from ...support.feedback import Feedback
 from ...support.names import distinct
 from ..outputs import Outputs
+from .paths import for_pyogrio
 from .table import Table
 
 _TYPE_NAMES = {0: "Point", 1: "LineString", 3: "Polygon", 4: "MultiPoint", 6: "MultiPolygon"}
@@ -83,6 +84,8 @@ class TableOutput:
         self._destination, self._feedback = destination, feedback
         is_csv = split_layer(destination)[0].lower().endswith(".csv")
         self._staged = outputs.stage(destination) if is_csv else outputs.stage_layer(destination)
+        if not isinstance(self._staged, Path):
+            for_pyogrio(self._staged.file)  # This refuses a bad path before the work starts.
 
     @property
     def source(self) -> str:

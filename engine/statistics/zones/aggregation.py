@@ -86,10 +86,10 @@ class ZonalAggregator:
         """Return the results for one zone, whose `shape` is in the raster's pixel coordinates."""
         if shape is None or shape.is_empty:
             return Row(note="The zone has no geometry, or it cannot be placed in the map's CRS.")
-        note = None
+        notes = []
         if not shape.is_valid:
             shape = shapely.make_valid(shape, method="structure")
-            note = "The polygon was invalid, so a repaired copy was used."
+            notes.append("The polygon was invalid, so a repaired copy was used.")
         polygons = polygons_of(shape)
         if not len(polygons):
             return Row(note="The zone is not a polygon, or it has no area.")
@@ -101,7 +101,7 @@ class ZonalAggregator:
         if box != bounds:
             sums.area, sums.pixels = self._area_outside(shape)
         if box is None:
-            return Row(area=sums.area, covered=0, note="outside the raster")
+            return Row(area=sums.area, covered=0, note="The zone lies outside the raster.")
         self._add_pixels(sums, shape, box)
         if not sums.weight:
             return Row(area=sums.area, covered=0, note="The map has no values in this zone.")
@@ -112,17 +112,17 @@ class ZonalAggregator:
             mean_sd=math.sqrt(max(0, sums.variance)) / sums.weight,
             area=sums.area,
             covered=min(1.0, round(sums.weight / size, 9)),
-            note=note,
         )
         if row.covered < self.min_covered:
-            row.note = f"No total, because only {row.covered:.1%} of the zone has values."
+            notes.append(f"No total, because only {row.covered:.1%} of the zone has values.")
         elif self.per is None:
-            row.note = _NO_UNITS
+            notes.append(_NO_UNITS)
         else:
             if self.per == "hectare":
                 size /= _M2_PER_HECTARE
             # The part of the zone that has no values is counted at the zone's mean.
             row.total, row.total_sd = row.mean * size, row.mean_sd * size
+        row.note = " ".join(notes) or None
         return row
 
     def _area_outside(self, shape: Geometries) -> tuple[float, float]:
