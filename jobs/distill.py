@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .job import ExtraResult, Job, parameter
+from .job import ExtraResult, parameter
 from .kinds import FileDestination, FileInput, Number, RasterInput, Text
+from .nodata import TakesNodata
 from .predict import BANDS, device_parameter
 
 
 @dataclass(frozen=True)
-class Distill(Job):
+class Distill(TakesNodata):
     id = "distill"
     title = "Distil an ensemble"
     help = (

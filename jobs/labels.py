@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .errors import Refusal
-from .job import Job, parameter
+from .job import parameter
 from .kinds import Fields, Number, RasterInput, VectorInput
+from .nodata import TakesNodata
 
 
 @dataclass(frozen=True)
-class Labelled(Job):
+class Labelled(TakesNodata):
     """A job that takes labels, either as rasters or as points or plots."""
 
     labels: tuple[str, ...] = parameter(

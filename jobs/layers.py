@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .job import Job, parameter
+from .job import parameter
 from .kinds import Flag, RasterDestination
+from .nodata import TakesNodata
 from .roles import ROLES
 
 
 @dataclass(frozen=True)
-class WritesRasters(Job):
+class WritesRasters(TakesNodata):
     """A job that writes rasters."""
 
     cog: bool = parameter(

@@ -10,7 +10,7 @@ from ...jobs.predict import Predict, PredictionOptions
 from ...jobs.roles import APPLICABILITY
 from ..families.regression.mapping import RegressionRequest
 from ..io.outputs import Outputs
-from ..io.rasters.reading import Raster
+from ..io.rasters.reading import Content, Raster
 from ..prediction.settings import PredictionSettings
 from ..prediction.task import Order, Task
 from ..prediction.writer import predict_scene
@@ -34,7 +34,7 @@ def order_of(job: PredictionOptions, roles: Sequence[str], of_each_member: bool 
 def run(job: Predict, feedback: Feedback) -> Results:
     paths = job.layers()
     results: Results = {role.upper(): path for role, path in paths.items()}
-    with Raster(job.input) as raster:
+    with Raster(job.input, Content.PREDICTORS) as raster:
         task = Task(raster, order_of(job, list(paths), bool(job.member_folder)))
         if job.member_folder:
             results.update(MEMBER_FOLDER=job.member_folder, MEMBER_MEANS=[], MEMBER_VARIANCES=[])

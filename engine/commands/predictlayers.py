@@ -12,7 +12,7 @@ from ...jobs.predictlayers import PredictLayers
 from ...jobs.roles import MEAN, VARIANCE
 from ..families.regression.mapping import variance_count
 from ..io.outputs import Outputs
-from ..io.rasters.reading import Raster
+from ..io.rasters.reading import Content, Raster
 from ..prediction.ensemble import open_ensemble
 from ..prediction.task import Task
 from ..prediction.writer import predict_scene
@@ -40,7 +40,7 @@ def run(job: PredictLayers, feedback: Feedback) -> Results:
     stems = distinct([safe_stem(path) for path in job.inputs])
     for number, (path, stem) in enumerate(zip(job.inputs, stems, strict=True)):
         try:
-            with Raster(path) as raster:
+            with Raster(path, Content.PREDICTORS) as raster:
                 ensemble = open_ensemble(job.models, len(job.bands or raster.bands))
                 roles = job.roles()
                 if not variance_count(ensemble.models):

@@ -22,7 +22,7 @@ from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
 from ..io.rasters.grid import Grid, grown, overlap, relative, split, within
-from ..io.rasters.reading import BandSource, Raster
+from ..io.rasters.reading import BandSource, Content, Raster
 from ..io.rasters.resampling import TOLERANCE, at_pixel_size
 from ..support.arrays import Floats, Integers, Mask
 from ..support.feedback import Feedback
@@ -217,7 +217,7 @@ class Chips:
     ) -> Iterator[tuple[float, dict[str, Floats]]]:
         reading = self._reading
         enough_labels = self.label_count + reading.enough_labels / len(self._scenes)
-        with Raster(self._scenes[scene].path) as raster:
+        with Raster(self._scenes[scene].path, Content.PREDICTORS) as raster:
             bands = match_bands(raster, reading.band_names, reading.band_numbers, reading.owner)
             raster.select(bands)
             source = at_pixel_size(raster, raster.name, self.pixel_size, reading.tolerance)

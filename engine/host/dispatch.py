@@ -7,7 +7,9 @@ import sys
 
 from ...jobs.errors import Refusal
 from ...jobs.job import Job, Results
+from ...jobs.nodata import TakesNodata
 from ...models.errors import ModelError
+from ..io.assumptions import assuming
 from ..support.feedback import Feedback
 
 _EXTRAS = {
@@ -24,7 +26,8 @@ def run(job: Job, feedback: Feedback) -> Results:
         from ..io.rasters.environment import gdal_environment
 
         module = importlib.import_module(f"..commands.{job.id}", __package__)
-        with gdal_environment():
+        nodata = job.nodata if isinstance(job, TakesNodata) else None
+        with gdal_environment(), assuming(nodata, feedback):
             results: Results = module.run(job, feedback)
     except ModelError as error:
         raise Refusal(str(error)) from error

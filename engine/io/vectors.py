@@ -11,6 +11,7 @@ from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
 from ..support.arrays import Floats, Geometries, Mask
+from .longitudes import wrapped
 from .rasters.grid import Grid
 from .tables.table import Table, read_table
 
@@ -63,7 +64,8 @@ def in_pixels(features: Table, grid: Grid) -> Geometries:
             f"{features.name} has a CRS but the raster has no map grid, so the features cannot be "
             "placed on the raster; georeference or warp the raster."
         )
-    return moved(features.geometries, coordinates(features.crs), grid)
+    geometries = moved(features.geometries, coordinates(features.crs), grid)
+    return wrapped(geometries, grid, changed_crs=bool(features.crs) and features.crs != grid.crs)
 
 
 def polygons_of(shapes: Geometries) -> Geometries:

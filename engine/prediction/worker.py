@@ -17,7 +17,7 @@ from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
 from ..io.rasters.environment import gdal_environment
-from ..io.rasters.reading import Raster
+from ..io.rasters.reading import Content, Raster
 from ..io.rasters.writing import RasterWriter
 from ..support.feedback import Feedback, Recorder
 from .plan import Plan
@@ -60,7 +60,7 @@ class Assignment:
 
     def predict(self, part: Window) -> FinishedPart:
         """Predict one part of the map, and return its compressed layers, its log and its tally."""
-        with _one_at_a_time, gdal_environment(), Raster(self.source) as raster:
+        with _one_at_a_time, gdal_environment(), Raster(self.source, Content.PREDICTORS) as raster:
             task = Task(raster, self.order)
             if identity_of(task) != self.identity:
                 raise Refusal(

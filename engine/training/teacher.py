@@ -17,7 +17,7 @@ from ..data.labels.samples import Samples, SceneLabels, samples_of
 from ..data.pairing import Located
 from ..families.regression.mapping import RegressionRequest, variance_count
 from ..io.rasters.grid import Grid
-from ..io.rasters.reading import Raster
+from ..io.rasters.reading import Content, Raster
 from ..prediction.ensemble import open_ensemble
 from ..prediction.ranges import check_units
 from ..prediction.settings import PredictionSettings
@@ -67,7 +67,7 @@ class Teacher:
     @contextmanager
     def on(self, scene: int, grid: Grid) -> Iterator[SceneLabels]:
         """Open a scene, and yield a function that predicts the labels in any window of it."""
-        with Raster(self._scenes[scene].path) as raster:
+        with Raster(self._scenes[scene].path, Content.PREDICTORS) as raster:
             task = Task(raster, self._order)
             if task.outputs.graph.footprint.zoom > 1:
                 raise Refusal(

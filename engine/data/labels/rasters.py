@@ -11,7 +11,7 @@ from rasterio.windows import Window
 from ....jobs.errors import Refusal
 from ....models.format.card import Target
 from ...io.rasters.grid import Grid
-from ...io.rasters.reading import BandSource, Raster
+from ...io.rasters.reading import BandSource, Content, Raster
 from ...io.rasters.resampling import aligned
 from ...support.arrays import Floats
 from ...support.feedback import Feedback
@@ -76,7 +76,11 @@ class RasterLabels:
                 raster = stack.enter_context(Raster(label.path))
                 self._match_targets(raster)
                 qualities = [
-                    aligned(stack.enter_context(Raster(quality.path)), raster.grid, quality.name)
+                    aligned(
+                        stack.enter_context(Raster(quality.path, Content.CODES)),
+                        raster.grid,
+                        quality.name,
+                    )
                     for quality in self._qualities_of_label.get(label.path, ())
                 ]
                 source: BandSource = raster

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
+from enum import Enum, auto
 from itertools import groupby
 from typing import Any, Protocol, Self
 
@@ -28,6 +29,17 @@ _NODATA_MAGNITUDE = 3e38
 """A value this large counts as nodata, because programs round "the lowest float32" in many ways."""
 
 
+class Content(Enum):
+    """What a raster holds. That decides which of its values may be taken for missing ones."""
+
+    MEASUREMENTS = auto()
+    """Labels or a map, in which fill values are recognised, and 0 is always real."""
+    PREDICTORS = auto()
+    """An image or other predictors, which may also have a border of zeros."""
+    CODES = auto()
+    """A mask or a quality layer, in which only what the file states is missing."""
+
+
 class BandSource(Protocol):
     """Anything that has bands on a grid and can be read by windows, such as a `Raster`."""
 
@@ -44,7 +56,7 @@ class BandSource(Protocol):
 class Raster:
     """An open raster. Only one thread at a time may read it."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, content: Content = Content.MEASUREMENTS) -> None:
         self.path = path
         self.name = layer_name(path)
         self.dataset = open_dataset(path)
