@@ -22,8 +22,8 @@ from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
 from ..io.rasters.grid import Grid, grown, overlap, relative, split, within
+from ..io.rasters.pixel_sizes import TOLERANCE, at_pixel_size
 from ..io.rasters.reading import BandSource, Content, Raster
-from ..io.rasters.resampling import TOLERANCE, at_pixel_size
 from ..support.arrays import Floats, Integers, Mask
 from ..support.feedback import Feedback
 from ..support.reservoir import Reservoir

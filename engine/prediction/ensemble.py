@@ -15,8 +15,8 @@ from ...models.graphs.footprint import measure
 from ...models.importers.loading import load
 from ..backends.graph import EnsembleGraph
 from ..data.bands import match_bands
+from ..io.rasters.pixel_sizes import TOLERANCE
 from ..io.rasters.reading import Raster
-from ..io.rasters.resampling import TOLERANCE
 from ..support.threads import cores
 
 

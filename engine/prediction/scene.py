@@ -9,8 +9,8 @@ from itertools import islice
 import numpy as np
 from rasterio.windows import Window
 
+from ..io.rasters.pixel_sizes import at_pixel_size
 from ..io.rasters.reading import Raster
-from ..io.rasters.resampling import at_pixel_size
 from ..support.arrays import Floats, Mask
 from .ensemble import Ensemble
 
