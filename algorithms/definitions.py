@@ -13,7 +13,11 @@ from ..jobs.job import ExtraResult, Parameter
 from .text import tr
 
 _SOURCES = Qgis.ProcessingSourceType
-_GEOMETRIES = {"point": _SOURCES.VectorPoint, "polygon": _SOURCES.VectorPolygon}
+_GEOMETRIES = {
+    "point": _SOURCES.VectorPoint,
+    "polygon": _SOURCES.VectorPolygon,
+    "table": _SOURCES.Vector,
+}
 _ALWAYS_SET = (kinds.Choice, kinds.Flag, kinds.Number)
 
 
@@ -27,7 +31,7 @@ def _input_definition(spec: Parameter) -> Any:
             )
         return core.QgsProcessingParameterRasterLayer(*name_and_label)
     if isinstance(kind, kinds.VectorInput):
-        types = [_GEOMETRIES[name] for name in kind.geometries] or [_SOURCES.Vector]
+        types = [_GEOMETRIES[name] for name in kind.geometries]
         return core.QgsProcessingParameterFeatureSource(*name_and_label, types=types)
     if isinstance(kind, kinds.FileInput):
         if kind.many:

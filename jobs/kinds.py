@@ -221,7 +221,7 @@ class VectorInput(FilePath):
     """A vector layer that is read: a path, with `|layername=…` where a file has several."""
 
     geometries: tuple[str, ...] = ("polygon",)
-    """The geometry types that are accepted: `point`, `polygon` or both. It is empty for a table."""
+    """The layers that are accepted: `point`, `polygon`, or `table` for any, with or without geometry."""
 
 
 @dataclass(frozen=True)

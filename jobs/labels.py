@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .errors import Refusal
 from .job import parameter
-from .kinds import Fields, Number, RasterInput, VectorInput
+from .kinds import Fields, Number, RasterInput, Text, VectorInput
 from .nodata import TakesNodata
 
 
@@ -23,10 +23,10 @@ class Labelled(TakesNodata):
         default=(),
     )
     points: str | None = parameter(
-        VectorInput(geometries=("point", "polygon")),
+        VectorInput(geometries=("point", "polygon", "table")),
         "Label points or plots",
         "Instead of label rasters, you can give the true values as points or as plot polygons, in "
-        "any CRS.",
+        "any CRS. A CSV or XLSX table needs fields of coordinates, such as lon and lat, or x and y.",
     )
     field: tuple[str, ...] = parameter(
         Fields(of="POINTS", many=True),
@@ -34,6 +34,14 @@ class Labelled(TakesNodata):
         "Choose the field of the points or plots that holds the true values. For several targets, "
         "choose one field for each.",
         default=(),
+    )
+    points_crs: str | None = parameter(
+        Text(),
+        "CRS of the points",
+        "If the points do not state their CRS, as in a table with x and y, give it as a code such "
+        "as EPSG:32633. If this is empty, the CRS of the rasters is used, or else degrees, provided "
+        "that the points then fall on the rasters.",
+        advanced=True,
     )
     quality: tuple[str, ...] = parameter(
         RasterInput(many=True),

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 from .errors import Refusal
 from .evaluate import JSON
-from .job import Job, parameter
+from .job import parameter
 from .kinds import HTML, FileInput, Numbers, VectorDestination
 from .limits import MAX_LEVELS, MAX_SCORED
+from .nodata import TakesNodata
 from .predict import LEVELS
 from .stationtrain import TABLE
 
 
 @dataclass(frozen=True)
-class StationPredict(Job):
+class StationPredict(TakesNodata):
     id = "stationpredict"
     title = "Correct station forecasts"
     help = (
@@ -54,11 +55,19 @@ class StationPredict(Job):
         "for 10. A threshold of 0 adds p_gt_0, which is the probability of more than 0.",
         default=(),
     )
+    nodata: tuple[float, ...] | None = parameter(
+        Numbers(),
+        "Missing values",
+        "These values mean missing in the table, besides those that were given in training. If "
+        "this is empty, codes such as -999 are missing where they lie far outside the other values "
+        "and the range in training.",
+        advanced=True,
+    )
     output: str = parameter(
         VectorDestination(),
         "Corrected forecasts",
-        "This table has every input row, in the same order. The added fields are mean, sd, the "
-        "quantiles, the probabilities and date_time.",
+        "This table has every input row, in the same order, except totals and notes. The added "
+        "fields are mean, sd, the quantiles, the probabilities and date_time.",
         required=True,
     )
     scores: str | None = parameter(

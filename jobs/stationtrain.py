@@ -5,18 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .errors import Refusal
-from .job import Job, parameter
-from .kinds import HTML, Choice, Fields, FileDestination, Number, Text, VectorInput
+from .job import parameter
+from .kinds import HTML, Choice, Fields, FileDestination, Numbers, Text, VectorInput
+from .nodata import TakesNodata
 from .train import DISTRIBUTIONS
 
 METHODS = ("emos", "local_emos", "linear", "network")
-TABLE = VectorInput(geometries=())
+TABLE = VectorInput(geometries=("table",))
 _FIELD = Fields(of="INPUT")
 _FIELDS = Fields(of="INPUT", many=True)
 
 
 @dataclass(frozen=True)
-class StationTrain(Job):
+class StationTrain(TakesNodata):
     id = "stationtrain"
     title = "Learn to correct station forecasts"
     help = (
@@ -108,11 +109,12 @@ class StationTrain(Job):
         default="auto",
         advanced=True,
     )
-    nodata: float = parameter(
-        Number(),
-        "Missing value",
-        "This number stands for a missing value in the table.",
-        default=-9999,
+    nodata: tuple[float, ...] | None = parameter(
+        Numbers(),
+        "Missing values",
+        "These values mean missing in the table, and in the tables that the model corrects later. "
+        "If this is empty, -9999 is missing, and so are codes such as -999 and -99 where they lie "
+        "far outside the other values.",
         advanced=True,
     )
     units: str | None = parameter(

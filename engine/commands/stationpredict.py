@@ -112,7 +112,7 @@ def _log_gaps(
 def run(job: StationPredict, feedback: Feedback) -> Results:
     card, graph, files = load_station_model(job.model)
     target = card.target
-    rows = Rows.read(job.input, card.columns)
+    rows = Rows.read(job.input, card.columns, card)
     stations = station_numbers(rows, card.stations)
     _, features = matrix(rows, card.features, stations)
     check_units(rows, card.ranges)

@@ -12,6 +12,7 @@ from ...models.format import card as cards
 from ...models.format.card import Target
 from ...models.format.station_card import OUTPUTS, Columns, StationCard
 from ..io.outputs import Outputs
+from ..io.tables.fields import NODATA_MAGNITUDE
 from ..reports.cards import as_text, describe_stations
 from ..stations.features import checked_fields, choose_features, matrix, station_numbers
 from ..stations.rows import Rows
@@ -22,8 +23,14 @@ from ..support.feedback import Feedback
 _EXPORT_ROWS = 500
 """This many rows are the example input with which the model is exported."""
 
+_USUAL_NODATA = -9999.0
+"""Without NODATA, this value is missing in every field, whatever the other values are."""
+
 
 def _columns(job: StationTrain) -> Columns:
+    # Values near the limit of float32 are always missing, and a card cannot hold them.
+    stated = [value for value in job.nodata or () if abs(value) < NODATA_MAGNITUDE]
+    nodata, *more_nodata = stated or [_USUAL_NODATA]
     return Columns(
         job.observation_field,
         job.date_field,
@@ -34,7 +41,8 @@ def _columns(job: StationTrain) -> Columns:
         job.station_field,
         job.lead_field,
         list(job.predictor_fields),
-        job.nodata,
+        nodata,
+        more_nodata,
     )
 
 
@@ -141,6 +149,7 @@ def run(job: StationTrain, feedback: Feedback) -> Results:
             blend=selected.weights,
             rows=len(used),
             scores={"raw": raw_scores(rows, held_out), **scores},
+            fills=rows.found_fills,
         )
         example = feature_values[:_EXPORT_ROWS].T[None, :, None].copy()
         graph = export(selected.model, OUTPUTS, torch.from_numpy(example))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import shapely
 from affine import Affine
@@ -10,8 +13,9 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
-from ..support.arrays import Floats, Geometries, Mask
+from ..support.arrays import Floats, Geometries, Integers, Mask
 from .longitudes import wrapped
+from .missing_crs import guess_crs
 from .rasters.grid import Grid
 from .tables.table import Table, read_table
 
@@ -57,15 +61,78 @@ def moved(geometries: Geometries, source: Grid, target: Grid) -> Geometries:
     return np.where(shapely.bounds(geometries)[:, 2] >= _OUTSIDE_CRS, None, geometries)
 
 
+def with_crs(
+    features: Table,
+    grids: Sequence[Grid],
+    remedy: str = "give the layer its CRS, in QGIS or with a .prj file",
+) -> Table:
+    """Return the features with a CRS: their own, or else the one in which they fall on the grids.
+
+    They stay without one if a grid has none. `remedy` tells the user how to state the CRS.
+    """
+    is_empty = np.isnan(shapely.bounds(features.geometries)).all()
+    if features.crs or is_empty or not all(grid.crs for grid in grids):
+        return features
+
+    def count_on(crs: CRS, some_grids: Sequence[Grid]) -> int:
+        index = FeatureIndex(replace(features, crs=crs))
+        return len(np.unique(np.concatenate([index.near(grid)[0] for grid in some_grids])))
+
+    return replace(features, crs=guess_crs(features, grids, count_on, remedy))
+
+
 def in_pixels(features: Table, grid: Grid) -> Geometries:
     """Return the features' geometries in the grid's pixel coordinates."""
+    return _placed(with_crs(features, [grid]), slice(None), grid)
+
+
+def _placed(features: Table, selection: Integers | slice, grid: Grid) -> Geometries:
+    """Return the geometries of some features in the grid's pixel coordinates."""
     if features.crs and grid.transform.is_identity:
         raise Refusal(
             f"{features.name} has a CRS but the raster has no map grid, so the features cannot be "
             "placed on the raster; georeference or warp the raster."
         )
-    geometries = moved(features.geometries, coordinates(features.crs), grid)
+    geometries = moved(np.asarray(features.geometries)[selection], coordinates(features.crs), grid)
     return wrapped(geometries, grid, changed_crs=bool(features.crs) and features.crs != grid.crs)
+
+
+class FeatureIndex:
+    """Places a layer's features on many grids, and for each one transforms only those near it."""
+
+    def __init__(self, features: Table) -> None:
+        self._features = features
+        self._bounds: dict[CRS | None, Floats] = {}
+        """The bounds of the features in each CRS that a grid has had, as (side, feature)."""
+
+    def near(self, grid: Grid) -> tuple[Integers, Geometries]:
+        """Return the indexes of the features whose bounds touch a grid, and them in its pixels."""
+        indexes = self._candidates(grid)
+        shapes = _placed(self._features, indexes, grid)
+        left, top, right, bottom = shapely.bounds(shapes).T
+        touches = (right >= 0) & (bottom >= 0) & (left <= grid.width) & (top <= grid.height)
+        return indexes[touches], shapes[touches]
+
+    def _candidates(self, grid: Grid) -> Integers:
+        """Return the indexes of the features that may touch the grid."""
+        if grid.crs not in self._bounds:
+            source, target = coordinates(self._features.crs), coordinates(grid.crs)
+            in_crs = moved(self._features.geometries, source, target)
+            self._bounds[grid.crs] = np.ascontiguousarray(shapely.bounds(in_crs).T)
+        west, south, east, north = self._bounds[grid.crs]
+        columns, rows = np.meshgrid([-1, grid.width + 1], [-1, grid.height + 1])
+        x, y = grid.transform @ (columns, rows)
+        indexes = np.flatnonzero((north >= y.min()) & (south <= y.max()))
+        west, east = west[indexes], east[indexes]
+        if grid.crs and grid.crs.is_geographic:
+            # Longitudes repeat, and the bounds of a feature across 180° span the wrong side.
+            turn = 2 * np.pi / grid.crs.units_factor[1]
+            is_near = (east - x.min()) % turn <= np.ptp(x) + east - west
+            is_near |= east - west > turn / 2
+        else:
+            is_near = (east >= x.min()) & (west <= x.max())
+        candidates: Integers = indexes[is_near]
+        return candidates
 
 
 def polygons_of(shapes: Geometries) -> Geometries:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,16 +19,21 @@ from rasterio.crs import CRS
 from scipy.special import ndtri
 
 from ...jobs.errors import Refusal
-from ...models.format.station_card import Columns
+from ...models.format.card import Range
+from ...models.format.station_card import Columns, StationCard
+from ..io.assumptions import current_assumptions
 from ..io.rasters.grid import transform_points
+from ..io.tables.coordinates import LATITUDE_NAMES, LONGITUDE_NAMES
 from ..io.tables.dates import dates
-from ..io.tables.fields import MISSING, field_key
+from ..io.tables.fields import MISSING, matching_fields
+from ..io.tables.missing import is_any_of
 from ..io.tables.table import Table, read_table
-from ..support.arrays import Floats, Integers
+from ..support.arrays import Floats, Integers, Mask
+from . import fills
 
 PLACE_FIELDS = {
-    "longitude": ("longitude", "lon", "long", "lng"),
-    "latitude": ("latitude", "lat"),
+    "longitude": LONGITUDE_NAMES,
+    "latitude": LATITUDE_NAMES,
     "height": ("elevation", "elev", "altitude", "alt"),
 }
 """The field names by which each coordinate of a station is recognised."""
@@ -53,29 +57,84 @@ def normalised_id(station: str) -> str:
     return re.sub(r"^0*(\d+?)(\.0*)?$", r"\1", station).casefold()
 
 
-@dataclass(frozen=True)
 class Rows:
     """The rows of a table of forecasts. In its arrays of numbers, a missing value is NaN."""
 
-    table: Table
-    columns: Columns
-    """Which of the table's fields hold the observation, the date, the members, and so on."""
+    def __init__(self, table: Table, columns: Columns, card: StationCard | None = None) -> None:
+        """`card` is that of the model which will correct the table. In training there is none."""
+        self.table = table
+        self.columns = columns
+        """Which of the table's fields hold the observation, the date, the members, and so on."""
+        self.found_fills: dict[str, list[float]] = {}
+        """The fill values that have been recognised in each field that has been read."""
+        self._ranges = card.ranges if card else {}
+        self._fills_in_training = card.fills if card else {}
+        self._assumptions = current_assumptions()
 
     @classmethod
-    def read(cls, source: str, columns: Columns) -> Rows:
-        table = read_table(source, _field_names(columns))
+    def read(cls, source: str, columns: Columns, card: StationCard | None = None) -> Rows:
+        table = read_table(source, _field_names(columns), columns.date)
         if not len(table):
             raise Refusal(f"{table.name} has no rows below its header. Give a table of forecasts.")
-        return cls(table, columns)
+        return cls(table, columns, card)
 
     def has(self, field: str) -> bool:
         """Return whether the table has this field."""
-        return field_key(field) in map(field_key, self.table.columns.column_names)
+        return bool(matching_fields(field, self.table.columns.column_names))
 
     def numbers(self, field: str) -> Floats:
-        """Return a field's values, with NaN in place of the nodata value."""
+        """Return a field's values, with NaN in place of NODATA and of fill values."""
+        values = self._without_nodata(field)
+        if self._assumptions.nodata:
+            return values
+        return self._without_fills(field, values, self._is_fill(field, values))
+
+    def _without_nodata(self, field: str) -> Floats:
+        """Return a field's values, with NaN for those that the user or the card calls missing."""
         values = self.table.numbers(field)
-        return np.where(values == self.columns.nodata, np.nan, values)
+        nodata = self.columns.nodata, *self.columns.more_nodata, *(self._assumptions.nodata or ())
+        is_nodata = is_any_of(values, nodata)
+        for value in np.unique(values[is_nodata]):
+            self._assumptions.say(f"The value {value:.7g} in {self.table.name} means missing.")
+        return np.where(is_nodata, np.nan, values)
+
+    def _fill_codes(self, fields: Sequence[str], values: Floats) -> list[float]:
+        """Return the fill values of some fields that hold the same quantity."""
+        known = [code for field in fields for code in self._fills_in_training.get(field, ())]
+        return fills.fill_codes(values, self._trained(fields), known)
+
+    def _trained(self, fields: Sequence[str]) -> list[Range]:
+        """Return the ranges that these fields had in training."""
+        return [self._ranges[field] for field in fields if field in self._ranges]
+
+    def _is_fill(self, field: str, values: Floats) -> Mask:
+        """Return which values of a field are fill values. The members are judged elsewhere."""
+        coordinates = {self.place_field(coordinate): coordinate for coordinate in PLACE_FIELDS}
+        coordinate = coordinates.get(self.table.field(field))
+        codes = fills.impossible_codes(values, coordinate) if coordinate else []
+        if coordinate is None or (coordinate == "height" and self.columns.station):
+            codes += self._fill_codes([field], values)
+        is_fill = is_any_of(values, codes)
+        if not is_fill.any():
+            return is_fill
+        if field == self.columns.observation:
+            return is_fill & ~fills.agrees_with_forecast(values, self.moments[0])
+        _, stations = self.stations
+        describes_stations = coordinate == "height" or (
+            field in self.columns.predictors
+            and fills.is_constant_at_stations(values[~is_fill], stations[~is_fill])
+        )
+        return is_fill & ~fills.is_stations_own(values, stations) if describes_stations else is_fill
+
+    def _without_fills(self, field: str, values: Floats, is_fill: Mask) -> Floats:
+        """Return a field's values with NaN where `is_fill`, and tell the user about those."""
+        for code in np.unique(values[is_fill]).tolist():
+            place = "the members" if field in self.columns.members else f"the field {field}"
+            self._assumptions.say_fill(code, f"{place} of {self.table.name}")
+            self.found_fills[field] = sorted(
+                {*self.found_fills.get(field, ()), float(f"{code:.7g}")}
+            )
+        return np.where(is_fill, np.nan, values)
 
     @cached_property
     def observed(self) -> Floats:
@@ -97,9 +156,17 @@ class Rows:
         has_most = 2 * sum(map(self.has, fields)) > len(fields)
         missing = np.full(len(self.table), np.nan)
         values = [
-            missing if has_most and not self.has(field) else self.numbers(field) for field in fields
+            missing if has_most and not self.has(field) else self._without_nodata(field)
+            for field in fields
         ]
-        return np.array(values, np.float32)
+        members = np.array(values, np.float32)
+        if fields and not self._assumptions.nodata:
+            codes = self._fill_codes(fields, members)
+            others = np.where(is_any_of(members, codes), np.nan, members) if codes else members
+            codes += fills.lone_member_codes(others, self._trained(fields))
+            for field, member in zip(fields, members, strict=True):
+                member[:] = self._without_fills(field, member, is_any_of(member, codes))
+        return members
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
@@ -114,7 +181,7 @@ class Rows:
                 f"The field {field} in {self.table.name} has negative values, such as "
                 f"{np.nanmin(spread):g}, so it cannot be a standard deviation or a variance. "
                 "Check that it is the right field. If that number marks missing values, give it "
-                "as NODATA in training."
+                "as NODATA."
             )
         sd = spread if columns.sd else np.sqrt(spread)
         return self.numbers(columns.mean or ""), sd

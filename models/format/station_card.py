@@ -32,6 +32,8 @@ class Columns(Struct, frozen=True):
     lead: str | None
     predictors: list[str]
     nodata: Real
+    more_nodata: list[Real] = []
+    """Further values that mark a missing value."""
 
 
 class Features(Struct, frozen=True):
@@ -65,6 +67,8 @@ class StationCard(Struct, frozen=True, kw_only=True):
     rows: int
     scores: dict[str, Scores]
     """Each method's scores on the latest dates, which were held out."""
+    fills: dict[str, list[Real]] = {}
+    """The fill values, such as -99, that were recognised in each field in training."""
 
     def __post_init__(self) -> None:
         columns = self.columns

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,7 +12,9 @@ from rasterio.windows import Window
 from ....jobs.errors import Refusal
 from ....models.format.card import Target
 from ...io.rasters.grid import Grid, overlap
-from ...io.vectors import covered, in_pixels, read_features
+from ...io.tables.missing import measurements
+from ...io.tables.points import read_points
+from ...io.vectors import FeatureIndex, covered, with_crs
 from ...support.arrays import Geometries, Integers
 from ...support.feedback import Feedback
 from .samples import Samples, SceneLabels
@@ -28,12 +30,15 @@ _LARGE_PLOT_PIXELS = 1 << 16
 class FeatureLabels:
     """The `Truth` in a layer of points or plots, with one field for each target."""
 
-    def __init__(self, settings: LabelSettings) -> None:
-        self._features = features = read_features(settings.points or "")
+    def __init__(self, settings: LabelSettings, grids: Sequence[Grid]) -> None:
+        """Read the features. If they state no CRS, the `grids` of the scenes help to find it."""
+        features = read_points(settings.points or "", settings.field, settings.points_crs)
+        features = with_crs(features, grids, "give their CRS as POINTS_CRS")
+        self._index = FeatureIndex(features)
         self.files = [features.source]
         self.name = features.name
         self.targets = [Target(features.field(name)) for name in settings.field]
-        self._values = np.array([features.numbers(name) for name in settings.field])
+        self._values = np.array([measurements(features, name) for name in settings.field])
         dimensions = shapely.get_dimensions(features.geometries)
         if (dimensions == _LINE).any():
             raise Refusal(f"{features.name} has lines; give points or polygons.")
@@ -46,7 +51,8 @@ class FeatureLabels:
     @contextmanager
     def on(self, scene: int, grid: Grid) -> Iterator[SceneLabels]:
         """Yield a function that returns the labels in any window of this grid."""
-        shapes: Geometries = np.where(self._is_usable, in_pixels(self._features, grid), None)
+        feature_of_shape, shapes = self._index.near(grid)
+        shapes[~self._is_usable[feature_of_shape]] = None
         is_plot = shapely.get_dimensions(shapes) == _POLYGON
         shapes[is_plot] = shapely.make_valid(shapes[is_plot])
         tree = shapely.STRtree(shapes)
@@ -55,14 +61,15 @@ class FeatureLabels:
             (top, bottom), (left, right) = window.toranges()
             nearby = np.sort(tree.query(shapely.box(left, top, right, bottom)))
             on_grid = overlap(window, grid.window)
-            rows, columns, features = _labelled_pixels(shapes, nearby, is_plot, on_grid)
+            rows, columns, shape_indexes = _labelled_pixels(shapes, nearby, is_plot, on_grid)
+            features = feature_of_shape[shape_indexes]
             if not len(features):
                 return None
             self._is_inside[features] = True
             _, first_in_pixel = np.unique(rows * grid.width + columns, return_index=True)
             self._shares_a_pixel[np.delete(features, first_in_pixel)] = True
             # All the labels of a feature have one place: the middle of its centroid's pixel.
-            distinct, inverse = np.unique(features, return_inverse=True)
+            distinct, inverse = np.unique(shape_indexes, return_inverse=True)
             centroids = shapely.get_coordinates(shapely.centroid(shapes[distinct]))[inverse].T
             places = np.floor(centroids) + 0.5 - [[left], [top]]
             return Samples(rows - top, columns - left, self._values[:, features], places)
@@ -85,7 +92,7 @@ class FeatureLabels:
 def _labelled_pixels(
     shapes: Geometries, nearby: Integers, is_plot: Geometries, window: Window
 ) -> tuple[Integers, Integers, Integers]:
-    """Return the row, the column and the feature's index of each label in the window.
+    """Return the row, the column and the shape's index of each label in the window.
 
     `shapes` are in pixel coordinates, and only those with the indexes `nearby` are looked at.
     A plot labels the pixels whose centre it holds or, if it holds none, the pixel that it lies in.
@@ -105,7 +112,7 @@ def _labelled_pixels(
             inner_point = shapely.point_on_surface(shapes[plot])
             pixels = np.floor(shapely.get_coordinates(inner_point)[:, ::-1])
         labelled.append(np.c_[pixels, np.full(len(pixels), plot)])
-    rows, columns, features = np.concatenate(labelled).astype(np.int64).T
+    rows, columns, indexes = np.concatenate(labelled).astype(np.int64).T
     (top, bottom), (left, right) = window.toranges()
     inside = (rows >= top) & (rows < bottom) & (columns >= left) & (columns < right)
-    return rows[inside], columns[inside], features[inside]
+    return rows[inside], columns[inside], indexes[inside]

@@ -15,3 +15,4 @@ class LabelSettings:
     field: Sequence[str]
     quality: Sequence[str]
     min_quality: float
+    points_crs: str | None = None

@@ -35,5 +35,5 @@ class Truth(Protocol):
 def open_truth(settings: LabelSettings, scenes: Sequence[Located], feedback: Feedback) -> Truth:
     """Return the points or plots that the settings name, or else the label rasters."""
     if settings.points:
-        return FeatureLabels(settings)
+        return FeatureLabels(settings, [scene.grid for scene in scenes])
     return RasterLabels(settings, scenes, feedback)

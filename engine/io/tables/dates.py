@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from dateutil import parser
 from numpy.typing import NDArray
 
 from ....jobs.errors import Refusal
+from ..assumptions import current_assumptions
 from .fields import MISSING
 
 Dates = NDArray[np.datetime64]
@@ -25,6 +26,14 @@ _DAY_AND_MONTH = re.compile(
 
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)
 """Two dates that differ in year, month and day. The parser fills in missing parts from them."""
+
+_SERIAL = re.compile(r"\d{5}([.,]\d*)?")
+"""Matches a date as a spreadsheet stores it: the days since `_SERIAL_ZERO`, with a fraction."""
+
+_SERIAL_ZERO = datetime(1899, 12, 30)
+
+_SERIAL_YEARS = range(1970, 2051)
+"""Other counts of days, such as R's or the modified Julian date, give years outside this range."""
 
 
 def _is_day_first(texts: Sequence[str], field: str, table: str) -> bool:
@@ -51,8 +60,18 @@ def _is_day_first(texts: Sequence[str], field: str, table: str) -> bool:
     return not second_is_day
 
 
+def _parse_serial(text: str) -> datetime:
+    """Parse a spreadsheet's date. It is rounded to the minute, since its decimals may be cut."""
+    date = _SERIAL_ZERO + timedelta(minutes=round(float(text.replace(",", ".")) * 24 * 60))
+    if date.year not in _SERIAL_YEARS:
+        raise ValueError(text)
+    return date
+
+
 def _parse_date(text: str, day_first: bool) -> datetime:
     """Parse one date. Raise ValueError unless the text has a year, a month and a day."""
+    if _SERIAL.fullmatch(text):
+        return _parse_serial(text)
     if digits := re.fullmatch(r"(\d+)(\.0*)?", text):
         # A plain number is YYYYMMDD, which may be followed by the hour, minute and second.
         if len(digits[1]) not in (8, 10, 12, 14) or not 1700 < int(text[:4]) < 2300:
@@ -65,6 +84,15 @@ def _parse_date(text: str, day_first: bool) -> datetime:
     if date != with_other_default:  # A part of the date is missing, and came from the default.
         raise ValueError(text)
     return date.astimezone(UTC).replace(tzinfo=None) if date.tzinfo else date
+
+
+def is_date(text: str) -> bool:
+    """Return whether a text is a complete date, in any order of the day and the month."""
+    try:
+        _parse_date(text, day_first=True)
+    except (ValueError, OverflowError):
+        return False
+    return True
 
 
 def dates(column: Any, field: str, table: str) -> Dates:
@@ -87,5 +115,10 @@ def dates(column: Any, field: str, table: str) -> Dates:
                 f"{field} in {table} has {text[:40]!r}, which is not a complete date; "
                 "write dates as 2004-01-31, or with the hour as 2004013100."
             ) from None
+    if serial := next(filter(_SERIAL.fullmatch, texts), None):
+        current_assumptions().say(
+            f"The numbers in {field} of {table} are read as a spreadsheet's dates, so {serial} is "
+            f"{_parse_serial(serial):%Y-%m-%d}."
+        )
     by_row: Dates = np.array(parsed, "datetime64[s]")[pc.index_in(column, values).to_numpy()]
     return by_row

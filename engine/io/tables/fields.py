@@ -18,7 +18,7 @@ MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–",
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{}\d{{3}})+"
 """The pattern of an integer such as 1,234,567. `format` fills in the thousands separator."""
 
-_NODATA_MAGNITUDE = 3e38
+NODATA_MAGNITUDE = 3e38
 """A value this large, near the limit of float32, counts as missing."""
 
 _MAX_LISTED_FIELDS = 30
@@ -29,19 +29,31 @@ def field_key(name: str) -> str:
     return re.sub(r"[\s_.\-\ufeff]+", "", name).casefold()
 
 
-def find_field(name: str, fields: Sequence[str], table: str) -> str:
-    """Return the field that has exactly this name, or else the only one with its `field_key`."""
+def matching_fields(name: str, fields: Sequence[str]) -> list[str]:
+    """Return the field that has exactly this name, or else those that have its `field_key`.
+
+    QGIS shows a letter of Windows-1252 as the replacement character, so that stands for any letter.
+    """
     if name in fields:
-        return name
-    similar = [field for field in fields if field_key(field) == field_key(name)]
+        return [name]
+    pattern = re.escape(field_key(name)).replace("\ufffd", r"(?:[^\x00-\x7f]+|ss)")
+    return [field for field in fields if re.fullmatch(pattern, field_key(field))]
+
+
+def listed(fields: Sequence[str]) -> str:
+    """Return the names of the fields for a message. A long list is cut short."""
+    text = ", ".join(fields[:_MAX_LISTED_FIELDS])
+    return f"{text}, …" if len(fields) > _MAX_LISTED_FIELDS else text or "none"
+
+
+def find_field(name: str, fields: Sequence[str], table: str) -> str:
+    """Return the only one of the `matching_fields`. The table is refused if there is none."""
+    similar = matching_fields(name, fields)
     if len(similar) == 1:
         return similar[0]
     if similar:
         raise Refusal(f"{name} could be any of {', '.join(similar)} in {table}; spell it exactly.")
-    listed = ", ".join(fields[:_MAX_LISTED_FIELDS])
-    if len(fields) > _MAX_LISTED_FIELDS:
-        listed += ", …"
-    raise Refusal(f"{table} has no field {name}; it has {listed or 'none'}.")
+    raise Refusal(f"{table} has no field {name}; it has {listed(fields)}.")
 
 
 def _decimal_mark(texts: Sequence[str], field: str, table: str, usual: str | None) -> str:
@@ -110,4 +122,4 @@ def numbers(column: Any, field: str, table: str, usual_mark: str | None = None) 
     else:
         texts = ["" if value is None else str(value).strip() for value in column.to_pylist()]
         values = _parse_numbers(texts, field, table, usual_mark)
-    return np.where(np.abs(values) < _NODATA_MAGNITUDE, values, np.nan)
+    return np.where(np.abs(values) < NODATA_MAGNITUDE, values, np.nan)

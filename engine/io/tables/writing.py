@@ -46,6 +46,14 @@ def _escape_formulas(column: Any) -> Any:
     return pc.if_else(formula, pc.binary_join_element_wise("'", column, ""), column)
 
 
+def _for_csv(column: Any) -> Any:
+    """Return the column in a form that CSV can hold. Bytes are written in hexadecimal."""
+    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+        texts = [None if value is None else value.hex() for value in column.to_pylist()]
+        return pa.array(texts, pa.string())
+    return _escape_formulas(column)
+
+
 def _can_be_row_ids(column: Any) -> bool:
     """Return whether the column can serve as the row ids of a GeoPackage.
 
@@ -109,8 +117,7 @@ class TableOutput:
         columns = [*table.columns.columns, *new_columns]
         if isinstance(self._staged, Path):
             header = _escape_formulas(pa.array(names)).to_pylist()
-            escaped = [_escape_formulas(column) for column in columns]
-            pyarrow.csv.write_csv(pa.table(escaped, header), self._staged)
+            pyarrow.csv.write_csv(pa.table(list(map(_for_csv, columns)), header), self._staged)
         else:
             extended = replace(table, columns=pa.table(columns, names))
             filled_tags = {key: value for key, value in tags.items() if value}
