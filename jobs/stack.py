@@ -8,6 +8,7 @@ from .errors import Refusal
 from .job import parameter
 from .kinds import Choice, Names, Number, Numbers, RasterDestination, RasterInput
 from .layers import WritesRasters
+from .predict import BANDS
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,9 @@ class Stack(WritesRasters):
     title = "Stack bands"
     help = (
         "This algorithm puts bands from separate files onto one grid, and gives each band a name. "
-        "The files may have any resolution and any CRS. You can give a Sentinel-2 L2A product just "
-        "as you downloaded it. Its values become reflectance from 0 to 1, and its clouds and "
-        "shadows become nodata."
+        "The files may have any resolution and any CRS. You can give a Sentinel-2, Landsat or "
+        "HLS product just as you downloaded it. Its values become reflectance from 0 to 1, and its "
+        "clouds and shadows become nodata."
     )
     example = (
         "Give a Sentinel-2 product's ZIP file and an elevation model, and get one raster of 13 "
@@ -28,8 +29,9 @@ class Stack(WritesRasters):
     inputs: tuple[str, ...] = parameter(
         RasterInput(many=True),
         "Rasters",
-        "The bands of these rasters are stacked in the order of the list. For a Sentinel-2 L2A "
-        "product, give its ZIP file, its SAFE folder, its MTD_MSIL2A.xml, or band files inside it.",
+        "The bands of these rasters are stacked in the order of the list. For a product, give its "
+        "ZIP or TAR file, its folder, its metadata file, or band files inside it. The pieces of an "
+        "Earth Engine export are joined.",
         required=True,
     )
     reference: str | None = parameter(
@@ -49,7 +51,8 @@ class Stack(WritesRasters):
         Numbers(),
         "Scales",
         "Each value becomes value × scale + offset, after any scaling that its file states. Give "
-        "one scale for all inputs, or one for each input.",
+        "one scale for all inputs, or one for each input. For a product other than Sentinel-2 L2A in "
+        "its own format, your scale and offset replace the product's.",
         default=(1,),
         advanced=True,
     )
@@ -66,7 +69,7 @@ class Stack(WritesRasters):
         "Resampling",
         "Choose how the inputs are resampled to the grid: nearest, bilinear, cubic or average. "
         "With auto, smaller pixels are averaged, larger pixels are interpolated bilinearly, and a "
-        "raster of classes with a colour table takes the nearest pixel.",
+        "raster of classes, with a colour table or class names, takes the nearest pixel.",
         default="auto",
         advanced=True,
     )
@@ -80,15 +83,15 @@ class Stack(WritesRasters):
         Numbers(),
         "Cloud values",
         "Give the values of the cloud mask that mean cloud. If this is empty, every value except 0 "
-        "means cloud.",
+        "means cloud, unless the mask is Landsat's QA_PIXEL, HLS's Fmask or Sentinel-2's SCL.",
         advanced=True,
     )
     scl_classes: tuple[int, ...] = parameter(
         Numbers(Number(0, 11, whole=True)),
-        "Sentinel-2 classes to drop",
-        "Pixels in these classes of the scene classification (SCL) become nodata. The default "
-        "classes are no data, defects, cloud shadow, cloud and cirrus. Give only 0 to keep the "
-        "clouds.",
+        "Classes to drop",
+        "Pixels in these classes of Sentinel-2's scene classification (SCL) become nodata, and so "
+        "do those with the matching flags of Landsat and HLS. The default classes are no data, "
+        "defects, cloud shadow, cloud and cirrus. Give only 0 to keep the clouds.",
         default=(0, 1, 3, 8, 9, 10),
         advanced=True,
     )
@@ -96,7 +99,14 @@ class Stack(WritesRasters):
         Names(),
         "Variables",
         "If a file holds several rasters, name the ones to take. They can be NetCDF variables, "
-        "such as observations, or bands of a Sentinel-2 product, such as B02, B03, B04.",
+        "such as observations, or bands of a product, such as B02, B03, B04.",
+        advanced=True,
+    )
+    bands: tuple[int, ...] | None = parameter(
+        BANDS,
+        "Bands",
+        "Give the numbers of the bands to take from each input that has several. The first band is "
+        "1. If this is empty, all bands are taken except an alpha band.",
         advanced=True,
     )
     output: str = parameter(

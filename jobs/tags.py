@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 NODATA_TAG = "TERRASIGMA_NODATA"
-"""The band tag for nodata ranges that the user set in QGIS, as a JSON list of [low, high] pairs."""
+"""The band tag for nodata ranges that the user set in QGIS, as a JSON list of [low, high] pairs.
+
+An empty list says that the band has no missing values other than its nodata value.
+"""
 
 ROW_FIELD = "terrasigma_row"
 """The row id field of a layer that the plugin has exported. It is not one of the user's fields."""

@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
-from rasterio.enums import ColorInterp, Resampling
+from rasterio.enums import Resampling
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
 from ...jobs.job import Results
 from ...jobs.limits import MAX_BANDS
 from ...jobs.stack import Stack
+from ...jobs.tags import NODATA_TAG
+from ..data.stack_inputs import NO_SCALING, BandGroup, StackInputs, StackSettings
 from ..io.outputs import Outputs
-from ..io.rasters import sentinel2
-from ..io.rasters.containers import variables_of
+from ..io.products.clouds import cloud_test
 from ..io.rasters.grid import Grid, overlap, split
-from ..io.rasters.reading import BandSource, Raster
+from ..io.rasters.reading import BandSource, Content
 from ..io.rasters.resampling import aligned
+from ..io.rasters.sources import Masked
 from ..io.rasters.writing import CHUNK, RasterWriter
-from ..support.arrays import Floats, Mask
+from ..support.arrays import Floats
 from ..support.feedback import Feedback
-from ..support.names import distinct, safe_stem
+from ..support.names import distinct
 from ..support.threads import Pipeline
+from .settings import settings_of
 
 _WINDOW_VALUES = 16 << 20
 """A window is made small enough to hold about this many values, counting all bands."""
@@ -37,110 +39,76 @@ _MOST_SQUARE_CHUNKS = 4
 _UNKNOWN_PIXEL_AREA = 1e30
 """The pixel area that is assumed for a raster without a CRS, so that it counts as the coarsest."""
 
-_NO_SCALING = (1, 0)
-"""The scale and the offset that leave values unchanged."""
 
-_OpenRaster = Callable[[str], Raster]
+def _covered(source: Grid, name: str, grid: Grid) -> Window:
+    """Return the part of the stack's grid that a raster covers. Messages call the raster `name`."""
+    if bool(source.crs) != bool(grid.crs) and source.transform != grid.transform:
+        raise Refusal(f"Only one of {name} and the stack's grid has a CRS; assign the missing one.")
+    if source.transform.is_identity:
+        return grid.window
+    # A map of the world may not fit into the grid's CRS, so the grid is also looked for in the map.
+    extent, needed = source.window_in(grid, source.window), grid.window_in(source, grid.window)
+    is_inside = needed and overlap(needed, source.window) == needed
+    if is_inside or (source.circles_the_earth and needed and overlap(needed, source.window)):
+        return grid.window
+    if not (covered := extent and overlap(extent, grid.window)):
+        raise Refusal(f"{name} lies outside the stack's grid; check its CRS.")
+    return covered
 
 
-class _Masked:
-    """A source whose pixels are NaN wherever `is_bad` is true for the first band of `classes`."""
+class _Bands:
+    """All the groups' bands on the stack's grid, with SCALES and OFFSETS applied."""
 
-    def __init__(
-        self, source: BandSource, classes: BandSource, is_bad: Callable[[Floats], Mask]
-    ) -> None:
-        self._source = source
-        self._classes = classes
-        self._is_bad = is_bad
-        self.grid, self.count = source.grid, source.count
+    def __init__(self, groups: Sequence[BandGroup], grid: Grid, resampling: str) -> None:
+        self.grid = grid
+        self.count = sum(group.source.count for group in groups)
+        names = {_covered(g.source.grid, g.raster.name, grid): g.raster.name for g in groups}
+        for first, second in combinations(names, 2):
+            if not overlap(first, second):
+                raise Refusal(
+                    f"{names[first]} and {names[second]} lie side by side, so no pixel would have all "
+                    "bands. If they are tiles of one raster, merge them first."
+                )
+        self._sources = []
+        for group in groups:
+            method = Resampling.nearest if group.holds_classes else None
+            if resampling != "auto":
+                method = Resampling[resampling]
+            source = aligned(group.source, grid, group.raster.name, Resampling.bilinear, method)
+            self._sources.append((source, group.scaling))
 
     def read(self, window: Window) -> Floats:
-        values = self._source.read(window)
-        np.copyto(values, np.nan, where=self._is_bad(self._classes.read(window)[0]))
-        return values
+        parts = []
+        for source, (scale, offset) in self._sources:
+            values = source.read(window)
+            if (scale, offset) != NO_SCALING:
+                values = values * np.float64(scale) + offset
+            parts.append(values)
+        return np.concatenate(parts, dtype=np.float32)
 
 
-@dataclass(frozen=True)
-class _BandGroup:
-    """The bands that one raster adds to the stack."""
-
-    raster: Raster
-    source: BandSource
-    """What the values are read from: the raster itself, or the raster with its clouds masked."""
-    names: Sequence[str]
-
-
-def _product_groups(
-    product: sentinel2.Product, job: Stack, open_raster: _OpenRaster
-) -> Iterator[_BandGroup]:
-    """Yield the bands of a Sentinel-2 product as reflectance, with SCL_CLASSES masked.
-
-    Clouds are masked before resampling, so that they do not leak into the pixels beside them.
-    """
-    asked = [sentinel2.band_key(name) for name in job.variables or ()]
-    bands = product.bands
-    if len(bands) > 1 and set(asked) & set(sentinel2.BANDS):
-        bands = [band for band in asked if band in sentinel2.BANDS]
-    for band in (*bands, "SCL"):
-        if band not in product.images:
-            raise Refusal(
-                f"{product.name} has no {band}; it has {', '.join(sorted(product.images))}."
-            )
-    classes = open_raster(product.images["SCL"])
-    for band in bands:
-        raster = open_raster(product.images[band])
-        scale = 1 / product.quantification
-        raster.declare(0, scale, product.offsets.get(band, 0) * scale)
-        aligned_classes = aligned(classes, raster.grid, classes.name, method=Resampling.nearest)
-        masked = _Masked(raster, aligned_classes, lambda scl: np.isin(scl, job.scl_classes))
-        yield _BandGroup(raster, masked, [band])
+def _without_clouds(bands: BandSource, job: Stack, inputs: StackInputs) -> tuple[str, Masked]:
+    """Return the name of CLOUD_MASK, and the bands without what it shows as cloud."""
+    mask = inputs.open(job.cloud_mask or "", Content.CODES)
+    _covered(mask.grid, mask.name, bands.grid)
+    on_grid = aligned(mask, bands.grid, mask.name, method=Resampling.nearest)
+    is_cloud = cloud_test(mask, job.scl_classes, job.cloud_values)
+    return mask.name, Masked(bands, lambda window: is_cloud(on_grid.read(window)[0]))
 
 
-def _band_name(source: str) -> str:
-    """Return a name for a band, made from the name of its file.
-
-    A model matches bands by name, so the name must be the same for every scene. If the file name
-    has exactly one word such as B04 or VV, that is the name. Otherwise dates are removed from it.
-    """
-    is_gdal_name = re.match(r"\w\w+:", source)  # An example is NETCDF:file.nc:variable.
-    stem = source.rpartition(":")[2].strip("/") if is_gdal_name else safe_stem(source)
-    words = re.split(r"[\W_]+", stem)
-    band_words = [word for word in words if re.fullmatch(r"(?i)B\d\d?A?|[VH][VH]", word)]
-    if len(band_words) == 1:
-        return band_words[0]
-    undated = re.sub(r"\d{4}-\d\d-\d\d|\d{6,}(T\d+)?", "", stem)
-    with_single_separators = re.sub(r"([_\- ])[_\- ]+", r"\1", undated)
-    return with_single_separators.strip("_- ") or stem
-
-
-def _file_groups(path: str, job: Stack, open_raster: _OpenRaster) -> Iterator[_BandGroup]:
-    """Yield the bands of an ordinary raster, or of each of the VARIABLES in a file."""
-    sources = variables_of(path, job.variables) if job.variables else [path]
-    for source in sources:
-        raster = open_raster(source)
-        stem = raster.dataset.tags(1).get("NETCDF_VARNAME") or _band_name(source)
-        fallbacks = [stem] if raster.count == 1 else [f"{stem}_{band}" for band in raster.bands]
-        names = [name or fallback for name, fallback in zip(raster.names, fallbacks, strict=True)]
-        yield _BandGroup(raster, raster, names)
-
-
-def _on_grid(group: _BandGroup, grid: Grid, resampling: str) -> BandSource:
-    """Return a group's bands resampled to the stack's grid."""
-    raster = group.raster
-    if bool(raster.grid.crs) != bool(grid.crs) and raster.grid.transform != grid.transform:
+def _report_mask(name: str, masked: Masked, feedback: Feedback) -> None:
+    """Log the share of the pixels that a mask has dropped. Refuse a mask that leaves nothing."""
+    if not masked.pixels:
+        return
+    if masked.masked_pixels == masked.pixels:
         raise Refusal(
-            f"Only one of {raster.name} and the stack's grid has a CRS; assign the missing one."
+            f"{name} masks every pixel, so the stack would be empty. Take a clearer scene, or say "
+            "in CLOUD_VALUES or SCL_CLASSES which values mean cloud."
         )
-    covered = raster.grid.window_in(grid, raster.grid.window)
-    if not raster.grid.transform.is_identity and not (covered and overlap(covered, grid.window)):
-        raise Refusal(f"{raster.name} lies outside the stack's grid; check its CRS.")
-    if resampling == "auto" and ColorInterp.palette in raster.dataset.colorinterp:
-        resampling = "nearest"
-    method = None if resampling == "auto" else Resampling[resampling]
-    return aligned(group.source, grid, raster.name, Resampling.bilinear, method)
+    feedback.info(f"{name} masks {masked.masked_pixels / masked.pixels:.1%} of the pixels.")
 
 
-def _band_names(groups: Sequence[_BandGroup], job: Stack) -> list[str]:
+def _band_names(groups: Sequence[BandGroup], job: Stack) -> list[str]:
     """Return the names of the stack's bands: BAND_NAMES, or else their own, made distinct."""
     names = distinct([name for group in groups for name in group.names])
     if len(names) > MAX_BANDS:
@@ -153,85 +121,61 @@ def _band_names(groups: Sequence[_BandGroup], job: Stack) -> list[str]:
     return list(job.band_names or names)
 
 
-def _coarseness(raster: Raster) -> float:
+def _coarseness(group: BandGroup) -> float:
     """Return the logarithm of a pixel's area, rounded so that nearly equal pixels are tied."""
-    return round(math.log(math.prod(raster.grid.pixel_size or [_UNKNOWN_PIXEL_AREA])), 2)
+    return round(math.log(math.prod(group.source.grid.pixel_size or [_UNKNOWN_PIXEL_AREA])), 2)
 
 
-def _window_size(rasters: Sequence[Raster], band_count: int) -> tuple[int, int]:
+def _window_size(groups: Sequence[BandGroup], band_count: int) -> tuple[int, int]:
     """Return the width and the height, in pixels, of the windows in which the stack is made.
 
     Square windows suit the 1024-pixel tiles of JPEG 2000. Wide ones suit files stored in strips.
     """
     chunks = max(1, _WINDOW_VALUES // (band_count * CHUNK * CHUNK))
     side = min(_MOST_SQUARE_CHUNKS, math.isqrt(chunks))
-    if any(raster.is_striped for raster in rasters) or side == 1:
+    if any(group.raster.is_striped for group in groups) or side == 1:
         return chunks * CHUNK, CHUNK
     return side * CHUNK, side * CHUNK
 
 
 def run(job: Stack, feedback: Feedback) -> Results:
     with ExitStack() as stack:
-        input_files: list[str] = []
-
-        def open_raster(path: str) -> Raster:
-            raster = stack.enter_context(Raster(path))
-            input_files.extend(raster.files)
-            return raster
-
-        groups: list[_BandGroup] = []
-        scalings: list[tuple[float, float]] = []  # This holds each band's scale and offset.
-        for index, path in enumerate(job.inputs):
-            if product := sentinel2.open_product(path):
-                input_files.append(product.file)
-                new_groups = list(_product_groups(product, job, open_raster))
-            else:
-                new_groups = list(_file_groups(path, job, open_raster))
-            # SCALES and OFFSETS each hold one number for all inputs, or one for each input.
-            scaling = job.scales[index % len(job.scales)], job.offsets[index % len(job.offsets)]
-            groups += new_groups
-            scalings += [scaling] * sum(len(group.names) for group in new_groups)
+        inputs = StackInputs(settings_of(job, StackSettings), stack)
+        groups = inputs.groups
         names = _band_names(groups, job)
-
-        rasters = [group.raster for group in groups]
-        finest = min(rasters, key=_coarseness)
-        reference = open_raster(job.reference) if job.reference else finest
-        grid = reference.grid
-        feedback.info(f"On the grid of {reference.name}: {', '.join(names)}.")
-        sources = [_on_grid(group, grid, job.resampling) for group in groups]
-        scales, offsets = np.array(scalings).T[..., None, None]
-        clouds = None
+        finest = min(groups, key=_coarseness)
+        grid, grid_name = finest.source.grid, finest.raster.name
+        if job.reference:
+            reference = inputs.open(job.reference)
+            grid, grid_name = reference.grid, reference.name
+        feedback.info(f"On the grid of {grid_name}: {', '.join(names)}.")
+        bands: BandSource = _Bands(groups, grid, job.resampling)
+        masks = [(f"The cloud mask of {name}", m) for name, m in inputs.masked_products.items()]
         if job.cloud_mask:
-            mask = open_raster(job.cloud_mask)
-            clouds = _on_grid(_BandGroup(mask, mask, ()), grid, "nearest")
-
-        def read(window: Window) -> tuple[Window, Floats]:
-            values = np.concatenate([source.read(window) for source in sources])
-            if set(scalings) != {_NO_SCALING}:
-                values = values * scales + offsets
-            if clouds:
-                classes = clouds.read(window)[0]
-                cloudy = (
-                    np.isin(classes, job.cloud_values) if job.cloud_values else np.abs(classes) > 0
-                )
-                np.copyto(values, np.nan, where=cloudy)
-            return window, values
+            mask_name, bands = _without_clouds(bands, job, inputs)
+            masks.append((mask_name, bands))
 
         # A band that is scaled no longer has the units of its file.
-        file_units = [units for raster in rasters for units in raster.units]
-        stack_units = [
-            units if scaling == _NO_SCALING else None
-            for units, scaling in zip(file_units, scalings, strict=True)
+        units = [
+            units if group.scaling == NO_SCALING else None
+            for group in groups
+            for units in group.units
         ]
-        outputs = stack.enter_context(Outputs(input_files, feedback))
+        # Where the user has said what is missing, later jobs must not guess either.
+        tags = {NODATA_TAG: "[]"} if job.nodata else {}
+        outputs = stack.enter_context(Outputs(inputs.files, feedback))
         writer = stack.enter_context(
-            RasterWriter(outputs.stage(job.output), grid, names, stack_units, {}, job.cog)
+            RasterWriter(outputs.stage(job.output), grid, names, units, tags, job.cog)
         )
-        width, height = _window_size(rasters, len(names))
-        pipeline = stack.enter_context(Pipeline())
+        windows = split(grid.window, *_window_size(groups, len(names)))
         pixels_done = 0
-        for window, values in pipeline.map(read, split(grid.window, width, height)):
-            writer.write(window, values)
-            pixels_done += window.width * window.height
-            feedback.progress(pixels_done / (grid.width * grid.height))
+        with Pipeline() as pipeline:
+            for window, values in pipeline.map(
+                lambda window: (window, bands.read(window)), windows
+            ):
+                writer.write(window, values)
+                pixels_done += window.width * window.height
+                feedback.progress(pixels_done / (grid.width * grid.height))
+        for name, masked in masks:
+            _report_mask(name, masked, feedback)
     return {"OUTPUT": job.output}

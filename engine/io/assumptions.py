@@ -31,7 +31,7 @@ class Assumptions:
         """Tell the user that a fill value in a file or a field is treated as missing."""
         self.say(
             f"The value {value:.7g} in {place} lies far outside the other values, so it is treated "
-            "as missing. If it is real, set NODATA to a number that is not.",
+            "as missing. If it is real, set NODATA to a number that does not occur.",
             as_warning=True,
         )
 

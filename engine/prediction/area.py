@@ -36,6 +36,13 @@ def select(
         height = extent.top - extent.bottom
         box = Grid(1, 1, Affine(width, 0, extent.left, 0, height, extent.bottom), crs)
         window = box.window_in(grid, box.window)
+        if (
+            window
+            and grid.circles_the_earth
+            and not 0 <= window.col_off <= grid.width - window.width
+        ):
+            # The extent lies at both edges of a map of the world.
+            window = Window(0, window.row_off, grid.width, window.height)
         if window:
             window = overlap(window, grid.window)
         if not window:

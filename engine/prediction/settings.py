@@ -25,3 +25,4 @@ class PredictionSettings:
     scheduler: str | None = None
     allow_out_of_range: bool = False
     cog: bool = False
+    nodata: Sequence[float] | None = None

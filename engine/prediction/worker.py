@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
+from ..io.assumptions import assuming
+from ..io.fingerprints import fingerprint
 from ..io.rasters.environment import gdal_environment
 from ..io.rasters.reading import Content, Raster
 from ..io.rasters.writing import RasterWriter
@@ -43,7 +45,7 @@ Machines differ, so each worker chooses its own backend.
 
 def identity_of(task: Task) -> tuple[str, str]:
     """Return a fingerprint of the task's scene, and one of its ensemble."""
-    return task.scene.raster.fingerprint(), task.outputs.graph.digest
+    return fingerprint(task.scene.raster), task.outputs.graph.digest
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,12 @@ class Assignment:
 
     def predict(self, part: Window) -> FinishedPart:
         """Predict one part of the map, and return its compressed layers, its log and its tally."""
-        with _one_at_a_time, gdal_environment(), Raster(self.source, Content.PREDICTORS) as raster:
+        with (
+            _one_at_a_time,
+            gdal_environment(),
+            assuming(self.order.settings.nodata, Feedback()),
+            Raster(self.source, Content.PREDICTORS) as raster,
+        ):
             task = Task(raster, self.order)
             if identity_of(task) != self.identity:
                 raise Refusal(

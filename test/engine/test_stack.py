@@ -54,7 +54,7 @@ def test_band_names_are_the_same_for_every_date(date):
         "dem",
     )
     terrasigma.stack(inputs=[raster(f"{stem}.tif", noise(2, 2)) for stem in stems], output="s.tif")
-    assert names() == ("B04", "B5", "vv", "ndvi_max", "dem")
+    assert names() == ("B04", "OLI_B5", "vv", "ndvi_max", "dem")
 
 
 def test_a_cloud_mask_makes_all_bands_missing():

@@ -1,4 +1,4 @@
-"""Open a raster, including one inside a container and one that has its channels last.
+"""Open a raster, including one inside a container.
 
 A container is a file that holds several rasters, such as a NetCDF file with several variables.
 """
@@ -10,18 +10,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import rasterio
-from affine import Affine
 from rasterio.errors import RasterioError
 
 from ....jobs.errors import Refusal
-
-_ROW_DIMENSIONS = ("lat", "latitude", "y")
-_COLUMN_DIMENSIONS = ("lon", "longitude", "x")
-
-_MAX_CHANNELS_LAST_VALUES = 1 << 27
-"""The size limit for a variable that has its channels last. It is read into memory as a whole."""
 
 
 def open_dataset(path: str) -> Any:
@@ -54,50 +46,3 @@ def variables_of(path: str, wanted: Sequence[str]) -> list[str]:
     if not sources:
         raise Refusal(f"{path} has none of {', '.join(wanted)}; it has {', '.join(available)}.")
     return sources
-
-
-def has_channels_last(dataset: Any) -> bool:
-    """Return whether the dataset is a NetCDF variable such as (latitude, longitude, channel).
-
-    GDAL takes the last two dimensions as the map, so it reads such a variable's rows as bands.
-    """
-    band_dimension = dataset.tags().get("NETCDF_DIM_EXTRA", "").strip("{}").lower()
-    return bool(
-        dataset.driver == "netCDF" and band_dimension in _ROW_DIMENSIONS + _COLUMN_DIMENSIONS
-    )
-
-
-def turned(dataset: Any) -> Any:
-    """Return a NetCDF variable that has its channels last as a north-up dataset in memory."""
-    import netCDF4
-
-    name, file = dataset.tags(1)["NETCDF_VARNAME"], dataset.files[0]
-    with netCDF4.Dataset(file) as source:
-        variable = source[name]
-        axes = list(variable.dimensions[:2])
-        if variable.size > _MAX_CHANNELS_LAST_VALUES:
-            raise Refusal(
-                f"{name} in {file} has its channels last, and more than "
-                f"{_MAX_CHANNELS_LAST_VALUES:,} values; save it in parts, or with the channels "
-                "first."
-            )
-        values = np.ma.filled(variable[:].astype(np.float32), np.nan).transpose(2, 0, 1)
-        if axes[0].lower() in _COLUMN_DIMENSIONS:
-            values, axes = values.swapaxes(1, 2), axes[::-1]
-        profile: dict[str, Any] = {}
-        if all(axis in source.variables and len(source[axis]) > 1 for axis in axes):
-            y, x = (np.array(source[axis][:], float) for axis in axes)
-            if y[0] < y[-1]:
-                values, y = values[:, ::-1], y[::-1]
-            dy, dx = ((a[-1] - a[0]) / (len(a) - 1) for a in (y, x))
-            if not (
-                np.allclose(np.diff(y), dy, rtol=0.05) and np.allclose(np.diff(x), dx, rtol=0.05)
-            ):
-                raise Refusal(f"{name} in {file} is not on a regular grid; regrid it first.")
-            profile["transform"] = Affine(dx, 0, x[0] - dx / 2, 0, dy, y[0] - dy / 2)
-            default_crs = None if axes[0].lower() == "y" else "EPSG:4326"
-            profile["crs"] = dataset.crs or default_crs
-    count, height, width = values.shape
-    memory = rasterio.open("", "w+", "MEM", width, height, count, dtype="float32", **profile)
-    memory.write(values)
-    return memory

@@ -24,6 +24,10 @@ EARTH_RADIUS = 6_378_137.0
 _TOLERANCE_PIXELS = 0.01
 """Two grids have the same position if their corners are at most this far apart."""
 
+_SAMPLE_SIDE = 64
+_SAMPLES_ACROSS = 5
+"""A sample of a raster is a mesh of squares, with this many along each side."""
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -69,6 +73,19 @@ class Grid:
             metres_per_unit *= EARTH_RADIUS
         t = self.transform
         return math.hypot(t.a, t.d) * metres_per_unit, math.hypot(t.b, t.e) * metres_per_unit
+
+    @property
+    def columns_per_turn(self) -> float | None:
+        """How many columns make 360° of longitude, or None if the columns are not meridians."""
+        if self.crs is None or not self.crs.is_geographic or self.transform.b or self.transform.d:
+            return None
+        return float(2 * math.pi / self.crs.units_factor[1] / abs(self.transform.a))
+
+    @property
+    def circles_the_earth(self) -> bool:
+        """Whether the grid's first column is the neighbour of its last one."""
+        turn = self.columns_per_turn
+        return turn is not None and abs(turn - round(turn)) < 0.1 and 0 < round(turn) <= self.width
 
     def scaled(self, x: float, y: float) -> Grid:
         """Return a grid over the same ground, with pixels `x` times as wide and `y` as high."""
@@ -134,7 +151,8 @@ class Grid:
         """Return the window of the other grid that contains a window of this grid.
 
         The result may reach beyond the other grid. It is None if no point of the window can be
-        transformed into the other CRS.
+        transformed into the other CRS. If the other grid is in degrees, the result stays in one
+        piece across 180°, and is counted in the longitudes that are nearest to that grid.
         """
         steps = np.linspace(0, 1, 9)
         mesh = np.meshgrid(
@@ -144,9 +162,28 @@ class Grid:
         points = points[:, np.isfinite(points).all(axis=0)].round(6)
         if not points.size:
             return None
+        if turn := other.columns_per_turn:
+            if self.crs != other.crs:
+                points[0] = _joined(points[0], turn)
+            middle = (points[0].min() + points[0].max()) / 2
+            points[0] = (points[0] - turn * round((middle - other.width / 2) / turn)).round(6)
         left, top = map(math.floor, points.min(axis=1))
         right, bottom = map(math.ceil, points.max(axis=1))
         return Window(left, top, right - left, bottom - top)
+
+
+def _joined(columns: Floats, turn: float) -> Floats:
+    """Shift columns by whole turns around the Earth, so that they lie as close together as they can.
+
+    Columns that leave no wide gap go all the way round. They are spread over one whole turn.
+    """
+    around = np.sort(columns % turn)
+    gaps = np.diff(around, append=around[0] + turn)
+    if gaps.max() < turn / 7:
+        return np.linspace(0, turn, len(columns))
+    middle_of_gap = around[gaps.argmax()] + gaps.max() / 2
+    joined: Floats = (columns - middle_of_gap) % turn + middle_of_gap
+    return joined
 
 
 def transform_points(source: CRS, target: CRS, x: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -199,3 +236,19 @@ def split(window: Window, width: int, height: int) -> Iterator[Window]:
         for x in range(left - left % width, right, width):
             x0, y0 = max(x, left), max(y, top)
             yield Window(x0, y0, min(x + width, right) - x0, min(y + height, bottom) - y0)
+
+
+def sample_windows(grid: Grid) -> list[Window]:
+    """Return squares from all over a grid, its edges included. A small grid is taken whole."""
+
+    def spans(size: int) -> list[tuple[int, int]]:
+        if size <= _SAMPLES_ACROSS * _SAMPLE_SIDE:
+            return [(0, size)]
+        starts = np.linspace(0, size - _SAMPLE_SIDE, _SAMPLES_ACROSS)
+        return [(int(start), _SAMPLE_SIDE) for start in starts]
+
+    return [
+        Window(left, top, width, height)
+        for top, height in spans(grid.height)
+        for left, width in spans(grid.width)
+    ]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-import json
+import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from itertools import groupby
 from typing import Any, Protocol, Self
@@ -18,15 +19,29 @@ from rasterio.windows import Window
 
 from ....jobs.errors import Refusal
 from ....jobs.limits import MAX_BANDS, MAX_PIXELS, MAX_SIDE
-from ....jobs.tags import NODATA_TAG
 from ...support.arrays import Floats
 from ...support.names import layer_name
-from .containers import has_channels_last, open_dataset, turned
+from ..assumptions import current_assumptions
+from ..fills import find_fills, is_code
+from . import grib, netcdf
+from .borders import ZeroBorder
+from .containers import open_dataset
+from .contents import is_transparency, may_be_an_image
+from .encoding import encodings, range_fits
 from .environment import hold_chunks
-from .grid import Grid, overlap, within
+from .grid import Grid, overlap, sample_windows, within
 
 _NODATA_MAGNITUDE = 3e38
 """A value this large counts as nodata, because programs round "the lowest float32" in many ways."""
+
+_BYTE_CODES = {"uint8": 255.0, "int8": -128.0}
+"""The usual fill values of rasters of bytes."""
+
+_MOST_BORDER_BANDS = 12
+"""A border of zeros is looked for in at most this many bands, which are spread evenly."""
+
+_MOST_SAMPLED_BANDS = 256
+"""The samples of at most this many bands stay in memory, which takes about 100 MB."""
 
 
 class Content(Enum):
@@ -61,22 +76,51 @@ class Raster:
         self.name = layer_name(path)
         self.dataset = open_dataset(path)
         self._direct_files = self.dataset.files
-        if has_channels_last(self.dataset):
-            with self.dataset:
-                self.dataset = turned(self.dataset)
         try:
+            self.dataset, grid = netcdf.located(self.dataset, self.name)
+            self.grid = grib.corrected(self.dataset, grid)
             self._check_supported()
+            self._encodings = encodings(self.dataset, self.name)
         except Refusal:
             self.dataset.close()
             raise
-        self.grid = Grid.of(self.dataset)
+        self._content = content
+        self._assumptions = current_assumptions()
+        self._user_nodata = () if content == Content.CODES else self._assumptions.nodata or ()
+        self._dtypes = dict(enumerate(self.dataset.dtypes, 1))
+        self._samples: dict[int, Floats] = {}
+        self._range_fits: dict[int, bool] = {}
         self.cached_columns = hold_chunks(self.dataset)
         """The width, in pixels, that can be read without decoding a chunk of the file twice."""
-        roles = self.dataset.colorinterp
-        self._alpha_bands = [i for i, role in enumerate(roles, 1) if role == ColorInterp.alpha]
+        self._alpha_bands = [
+            band
+            for band, role in enumerate(self.dataset.colorinterp, 1)
+            if role == ColorInterp.alpha and is_transparency(self._sample(band))
+        ]
         self.data_bands = [i for i in self.dataset.indexes if i not in self._alpha_bands]
         """The numbers of all bands that are not alpha bands."""
         self.select(self.data_bands or self.dataset.indexes)
+        self._border = self._zero_border()
+
+    def _guesses(self, band: int) -> bool:
+        """Return whether values that nobody has declared may be taken for missing in this band."""
+        is_declared = self._user_nodata or self._encodings[band].is_complete
+        return self._content != Content.CODES and not is_declared
+
+    def _zero_border(self) -> ZeroBorder | None:
+        """Return the finder of a border of zeros, if this is an image that may have one."""
+        has_outline = self._alpha_bands or self._has_shared_mask
+        if self._content != Content.PREDICTORS or len(self.data_bands) < 2 or has_outline:
+            return None
+        if not (self._guesses(1) and may_be_an_image(self.dataset)):
+            return None
+        bands = self.data_bands[:: math.ceil(len(self.data_bands) / _MOST_BORDER_BANDS)]
+
+        def read(window: Window) -> Floats:
+            return np.array([self._stored(band, window) for band in bands], np.float32)
+
+        holds_counts = all(np.dtype(self._dtypes[band]).kind != "f" for band in bands)
+        return ZeroBorder(read, self.grid, self.name, holds_counts)
 
     def _check_supported(self) -> None:
         """Refuse a raster that has no bands, is too large, or holds complex numbers."""
@@ -110,12 +154,7 @@ class Raster:
             )
         self.bands = list(bands)
         self.count = len(bands)
-        dataset = self.dataset
-        self._dtypes = dict(enumerate(dataset.dtypes, 1))
-        self._nodata = dict(enumerate(dataset.nodatavals, 1))
-        self._scales = dict(enumerate(dataset.scales, 1))
-        self._offsets = dict(enumerate(dataset.offsets, 1))
-        mask_flags = dict(enumerate(dataset.mask_flag_enums, 1))
+        mask_flags = dict(enumerate(self.dataset.mask_flag_enums, 1))
         # This class applies nodata values and alpha bands itself. Other masks must be read from
         # GDAL: either one that all bands share, or one for each band.
         self._has_shared_mask = mask_flags[bands[0]] in (
@@ -123,20 +162,25 @@ class Raster:
             [MaskFlags.per_dataset, MaskFlags.nodata],
         )
         self._bands_with_masks = {band for band in bands if not mask_flags[band]}
-        self._nodata_ranges = {band: self._read_nodata_ranges(band) for band in bands}
 
-    def _read_nodata_ranges(self, band: int) -> Floats:
-        """Return the ranges that the user set as nodata in QGIS, as rows of (lowest, highest)."""
-        try:
-            ranges = np.reshape(json.loads(self.dataset.tags(band).get(NODATA_TAG, "[]")), (-1, 2))
-            return np.where(np.isnan(ranges), (-np.inf, np.inf), ranges)
-        except (ValueError, TypeError) as error:
-            raise Refusal(f"The tag {NODATA_TAG} in {self.name} is damaged; remove it.") from error
+    def declare(self, nodata: float, scaling: tuple[float, float] | None) -> None:
+        """Give the selected bands the nodata value, the scale and the offset of their product.
 
-    def declare(self, nodata: float, scale: float, offset: float) -> None:
-        """Set the selected bands' nodata value, scale and offset, for a file that lacks them."""
+        A band keeps a scaling that its file states. One with fractions has been scaled already.
+        """
         for band in self.bands:
-            self._nodata[band], self._scales[band], self._offsets[band] = nodata, scale, offset
+            encoding = self._encodings[band]
+            if np.dtype(self._dtypes[band]).kind != "f" and not self._user_nodata:
+                encoding = replace(encoding, nodata=(*encoding.nodata, nodata))
+            if scaling and self.is_unscaled(band):
+                encoding = replace(encoding, scale=scaling[0], offset=scaling[1])
+            self._encodings[band] = encoding
+
+    def is_unscaled(self, band: int) -> bool:
+        """Return whether a band holds whole numbers, and states neither a scale nor an offset."""
+        encoding = self._encodings[band]
+        is_whole = np.dtype(self._dtypes[band]).kind != "f"
+        return is_whole and (encoding.scale, encoding.offset) == (1, 0)
 
     @property
     def names(self) -> list[str | None]:
@@ -197,11 +241,9 @@ class Raster:
             for _, bands in groupby(self.bands, self._dtypes.get)
         ]
         values = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        masks = [
-            self._read_or_refuse(self.dataset.read, band, window)
-            for band in self._alpha_bands
-            if band not in self.bands
-        ]
+        if self._border:
+            self._border.blank(values, window, self._encodings[self.bands[0]].offset)
+        masks = [self._stored(band, window) for band in self._alpha_bands if band not in self.bands]
         if self._has_shared_mask:
             masks.append(self._read_or_refuse(self.dataset.read_masks, self.bands[0], window))
         for mask in masks:
@@ -209,27 +251,72 @@ class Raster:
         return values
 
     def _read_bands(self, bands: list[int], window: Window, dtype: DTypeLike) -> Floats:
-        """Read bands of one data type, and apply each band's nodata, mask, scale and offset."""
-        stored = self._read_or_refuse(self.dataset.read, bands, window)
+        """Read bands of one data type, and apply each band's missing values and scaling."""
+        stored = self._stored(bands, window)
         with np.errstate(over="ignore", invalid="ignore"):
             values: Floats = stored.astype(dtype, copy=False)
             for band, raw, value in zip(bands, stored, values, strict=True):
-                nodata = self._nodata[band]
-                is_float = raw.dtype.kind == "f"
-                missing = []
-                if nodata is not None and not np.isnan(nodata):
-                    missing.append(raw == nodata)
-                if is_float and not -_NODATA_MAGNITUDE < raw.min() <= raw.max() < _NODATA_MAGNITUDE:
-                    missing.append(np.abs(raw) >= _NODATA_MAGNITUDE)
+                encoding = self._encodings[band]
+                missing = [raw == nodata for nodata in (*encoding.nodata, *self._user_nodata)]
+                if valid_range := self._valid_range(band):
+                    missing.append((raw < valid_range[0]) | (raw > valid_range[1]))
                 if band in self._bands_with_masks:
                     missing.append(self._read_or_refuse(self.dataset.read_masks, band, window) == 0)
-                if (self._scales[band], self._offsets[band]) != (1, 0):
-                    value[:] = raw * np.float64(self._scales[band]) + self._offsets[band]
-                for low, high in self._nodata_ranges[band].astype(dtype):
-                    missing.append((value >= low) & (value <= high))
                 for mask in missing:
                     np.copyto(value, np.nan, where=mask)
+                self._blank_fills(band, value)
+                if (encoding.scale, encoding.offset) != (1, 0):
+                    scaled = raw * np.float64(encoding.scale) + encoding.offset
+                    np.copyto(value, scaled, where=~np.isnan(value))
+                for low, high in encoding.nodata_ranges.astype(dtype):
+                    np.copyto(value, np.nan, where=(value >= low) & (value <= high))
         return values
+
+    def _valid_range(self, band: int) -> tuple[float, float] | None:
+        """Return the valid range that a band states, unless that does not fit its values."""
+        stated = self._encodings[band].valid_range
+        if stated and band not in self._range_fits:
+            self._range_fits[band] = range_fits(stated, self._sample(band))
+        return stated if stated and self._range_fits[band] else None
+
+    def _blank_fills(self, band: int, values: Floats) -> None:
+        """Set the fill values that nobody has declared to NaN, in a window of stored values.
+
+        The window is judged together with a sample of the whole band. So one stray fill value is
+        found, and a window of real values is not judged by its own narrow range.
+        """
+        ends = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        if ends[0] <= -_NODATA_MAGNITUDE or ends[1] >= _NODATA_MAGNITUDE:
+            np.copyto(values, np.nan, where=np.abs(values) >= _NODATA_MAGNITUDE)
+            return self._blank_fills(band, values)
+        # In an image of several bands, the limit of a byte is the brightest colour.
+        byte_code = _BYTE_CODES.get(self._dtypes[band]) if self.dataset.count == 1 else None
+        if not (self._guesses(band) and any(is_code(end, byte_code) for end in ends)):
+            return None
+        evidence = np.concatenate([values.ravel(), self._sample(band)], dtype=np.float32)
+        for fill in find_fills(evidence, byte_code):
+            is_fill = values.astype(np.float32, copy=False) == fill
+            if is_fill.any():
+                np.copyto(values, np.nan, where=is_fill)
+                self._assumptions.say_fill(fill, self.name)
+        return None
+
+    def _sample(self, band: int) -> Floats:
+        """Return stored values from all over a band, without those that it declares missing."""
+        if band not in self._samples:
+            squares = [self._stored(band, window).ravel() for window in sample_windows(self.grid)]
+            values = np.concatenate(squares)
+            is_known = np.abs(values.astype(float)) < _NODATA_MAGNITUDE
+            for nodata in self._encodings[band].nodata:
+                is_known &= values != nodata
+            if len(self._samples) >= _MOST_SAMPLED_BANDS:
+                self._samples.popitem()
+            self._samples[band] = values[is_known].astype(np.float32)
+        return self._samples[band]
+
+    def _stored(self, bands: int | list[int], window: Window) -> Any:
+        """Return the values in a window as the file stores them."""
+        return self._read_or_refuse(self.dataset.read, bands, window)
 
     def _read_or_refuse(self, read: Any, bands: int | list[int], window: Window) -> Any:
         """Call one of the dataset's read methods, and turn its error into a Refusal."""

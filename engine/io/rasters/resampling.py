@@ -15,6 +15,7 @@ from ....jobs.errors import Refusal
 from ...support.arrays import Floats
 from .grid import Grid, grown, overlap, split, within
 from .reading import BandSource
+from .sources import read_around
 
 _MAX_VALUES = 8 << 20
 """A window is resampled in pieces that each need about this many values of the source, at most."""
@@ -49,16 +50,44 @@ class Resampled:
         """Return a window of the new grid as an array of (band, row, column)."""
         values = np.full((self.count, window.height, window.width), np.nan, np.float32)
         side = max(1, int(math.sqrt(_MAX_VALUES / self.count) / max(1, self.ratio)))
+        turn = self.source.grid.columns_per_turn
+        if turn and self.grid.columns_per_turn:  # A piece must not go far round the Earth.
+            side = max(1, min(side, int(turn / 4 / self.ratio)))
         inside = overlap(window, self.grid.window)
         if not inside:
             return values
         for piece in split(inside, side, side):
-            needed = self.grid.window_in(self.source.grid, piece)
-            if needed and overlap(needed, self.source.grid.window):
-                margin = 3 * math.ceil(self.ratio)
-                needed = overlap(grown(needed, margin), grown(self.source.grid.window, margin))
+            if needed := self._needed(piece):
                 values[within(piece, window)] = self._resample(needed, piece)
         return values
+
+    def _needed(self, piece: Window) -> Window | None:
+        """Return the window of the source that a piece of the new grid is made from, if any."""
+        source_grid = self.source.grid
+        margin = 3 * math.ceil(self.ratio)
+        available = source_grid.window
+        needed = self.grid.window_in(source_grid, piece)
+        if needed and source_grid.circles_the_earth:
+            turn = round(source_grid.columns_per_turn or 0)
+            available = Window(-turn, 0, 3 * turn, source_grid.height)
+            if self._changes_crs and needed.width + 2 * margin >= turn:
+                # Near a pole all longitudes are needed. GDAL then counts them from 180° west.
+                west = math.floor((~source_grid.transform @ (-180, 0))[0])
+                needed = Window(west, needed.row_off, turn + 1, needed.height)
+        if not (needed and overlap(needed, available)):
+            return None
+        return overlap(grown(needed, margin), grown(available, margin))
+
+    def _in_own_longitudes(self, source_window: Window, piece: Window) -> Window:
+        """Return the source's window, moved by whole turns to where GDAL looks for the piece."""
+        turn = self.source.grid.columns_per_turn
+        if not turn or (self._changes_crs and source_window.width >= turn):
+            return source_window
+        column, row = piece.col_off + piece.width / 2, piece.row_off + piece.height / 2
+        [middle], _ = self.grid.pixels_in(self.source.grid, np.array([column]), np.array([row]))
+        turns = (middle - source_window.col_off - source_window.width / 2) / turn
+        shift = turn * round(turns) if math.isfinite(turns) else 0
+        return Window(source_window.col_off + shift, *source_window.flatten()[1:])
 
     def _resample(self, source_window: Window, target_window: Window) -> Floats:
         """Read a window of the source, and return it resampled onto a window of the new grid.
@@ -66,13 +95,14 @@ class Resampled:
         Missing pixels get no weight. For that, the values and the mask of valid pixels are
         resampled in the same way, and the first result is divided by the second.
         """
+        place = self._in_own_longitudes(source_window, target_window)
 
         def warp(array: Floats, method: Resampling) -> Floats:
             result = np.zeros((len(array), target_window.height, target_window.width), np.float32)
             reproject(
                 array,
                 result,
-                src_transform=_window_transform(self.source.grid, source_window),
+                src_transform=_window_transform(self.source.grid, place),
                 dst_transform=_window_transform(self.grid, target_window),
                 src_crs=self.source.grid.crs if self._changes_crs else _PLACEHOLDER_CRS,
                 dst_crs=self.grid.crs if self._changes_crs else _PLACEHOLDER_CRS,
@@ -80,7 +110,7 @@ class Resampled:
             )
             return result
 
-        values = self.source.read(source_window)
+        values = read_around(self.source.grid, self.source.read, source_window)
         missing = np.isnan(values)
         values[missing] = 0
         bands_share_mask = (missing == missing[0]).all()
@@ -106,6 +136,8 @@ def _pixel_ratio(source: Grid, target: Grid) -> float:
     x, y = shared.col_off + shared.width / 2, shared.row_off + shared.height / 2
     columns, rows = target.pixels_in(source, np.array([x, x + 1, x]), np.array([y, y, y + 1]))
     with np.errstate(invalid="ignore"):
+        if turn := source.columns_per_turn:
+            columns = np.unwrap(columns, period=turn)
         ratio = float(np.hypot(columns[1:] - columns[0], rows[1:] - rows[0]).max())
     return ratio if math.isfinite(ratio) else 1
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import shapely
@@ -12,9 +13,11 @@ from rasterio.windows import Window
 
 from ....jobs.errors import Refusal
 from ....models.format.card import Correlation
+from ...io.longitudes import rejoined
 from ...io.rasters.grid import overlap, split
 from ...io.rasters.ground import Ground
 from ...io.rasters.reading import Raster
+from ...io.rasters.sources import read_around
 from ...io.vectors import coordinates, moved, polygons_of
 from ...support.arrays import Floats, Geometries
 from .coverage import coverage
@@ -82,6 +85,12 @@ class ZonalAggregator:
     min_covered: float
     """A zone gets a total only if at least this share of it has values."""
 
+    @property
+    def _mapped(self) -> Window:
+        """The window in which the map has pixels. A map of the world goes on beyond its edge."""
+        grid = self.mean.grid
+        return Window(0, 0, 2 * grid.width, grid.height) if grid.circles_the_earth else grid.window
+
     def row(self, shape: Geometries) -> Row:
         """Return the results for one zone, whose `shape` is in the raster's pixel coordinates."""
         if shape is None or shape.is_empty:
@@ -94,9 +103,10 @@ class ZonalAggregator:
         if not len(polygons):
             return Row(note="The zone is not a polygon, or it has no area.")
         shape = polygons[0] if len(polygons) == 1 else shapely.union_all(polygons)
+        shape = rejoined(shape, self.mean.grid)
 
         bounds = _bounding_window(shape)
-        box = overlap(bounds, self.mean.grid.window)
+        box = overlap(bounds, self._mapped)
         sums = _Sums()
         if box != bounds:
             sums.area, sums.pixels = self._area_outside(shape)
@@ -128,7 +138,7 @@ class ZonalAggregator:
     def _area_outside(self, shape: Geometries) -> tuple[float, float]:
         """Return how much of a shape lies outside the raster, on the ground and in pixels."""
         grid = self.mean.grid
-        outside = shapely.difference(shape, shapely.box(0, 0, grid.width, grid.height))
+        outside = shapely.difference(shape, shapely.box(*self._mapped.flatten()))
         if outside.area and grid.crs and (grid.crs.is_geographic or grid.crs.is_projected):
             equal_area = coordinates(CRS.from_epsg(_EQUAL_AREA_EPSG))
             [projected] = moved(np.array([outside]), grid, equal_area)
@@ -166,8 +176,10 @@ class ZonalAggregator:
 
     def _read(self, window: Window) -> tuple[Floats, Floats]:
         """Return the means and the variances in a window."""
-        means = self.mean.read(window, float)[0]
-        variances = self.variance.read(window, float)[0]
+        means, variances = (
+            read_around(raster.grid, partial(raster.read, dtype=float), window)[0]
+            for raster in (self.mean, self.variance)
+        )
         if (variances < 0).any():
             raise Refusal(
                 f"{self.variance.name} has negative values, so it cannot be a variance. "

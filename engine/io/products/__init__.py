@@ -1,0 +1,1 @@
+"""Satellite products as they are downloaded: their bands, their scaling and their clouds."""
