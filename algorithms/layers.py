@@ -190,6 +190,8 @@ def _gdal_source(source: str, layer: Any) -> InputLayer:
                 copy.GetRasterBand(band).SetMetadataItem(NODATA_TAG, json.dumps(ranges))
             for band in bands_ignoring_nodata:
                 copy.GetRasterBand(band).DeleteNoDataValue()
+                if band not in nodata_ranges:  # The engine must not guess that value either.
+                    copy.GetRasterBand(band).SetMetadataItem(NODATA_TAG, "[]")
             copy.Close()
         return copy_path
 

@@ -6,10 +6,13 @@ float32.
 
 from __future__ import annotations
 
+import hashlib
 import importlib.util
+import io
 import platform
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -21,6 +24,7 @@ from ...models.graphs.sessions import Tensors, failure
 from ...models.graphs.stages import Stages
 from ...models.graphs.tensors import PREDICTORS
 from ..support.cache import cache_folder
+from ..support.seals import read_sealed, write_sealed
 
 _PRECISION_HINTS = {"bfloat16": "bf16", "float16": "f16"}
 """OpenVINO's names for precisions. int8 has none here, because it is written into the graph."""
@@ -30,9 +34,7 @@ _PRECISION_HINTS = {"bfloat16": "bf16", "float16": "f16"}
 def _core() -> Any:
     import openvino
 
-    core = openvino.Core()
-    core.set_property({"ENABLE_MMAP": False})  # Another process may rewrite a file in the cache.
-    return core
+    return openvino.Core()
 
 
 def precisions() -> list[str]:
@@ -68,6 +70,24 @@ def may_lack_vnni() -> bool:
     return "bfloat16" not in precisions()
 
 
+def _compiled(graph: onnx.ModelProto, settings: dict[str, Any]) -> Any:
+    """Compile a graph, or load it from the cache if it has been compiled before.
+
+    OpenVINO's own cache is not used, because it would run a file whose weights are damaged.
+    """
+    digest = hashlib.sha256(repr((identity(), settings)).encode())
+    digest.update(graph.SerializeToString())  # The stub of a weight holds the hash of its values.
+    file = cache_folder("compiled") / f"{digest.hexdigest()[:32]}.blob"
+    if content := read_sealed(file):
+        with suppress(RuntimeError):
+            return _core().import_model(io.BytesIO(content), "CPU", settings)
+    model = _core().read_model(weights.filled(graph).SerializeToString())
+    compiled = _core().compile_model(model, "CPU", settings)
+    with suppress(OSError, RuntimeError):
+        write_sealed(file, compiled.export_model().getvalue())
+    return compiled
+
+
 class _Stage:
     """One compiled stage of a network. Each thread that calls it gets its own infer request."""
 
@@ -91,15 +111,14 @@ class _Stage:
             value.CopyFrom(tensor_types[value.name])
         for value in stage.graph.output:
             value.ClearField("type")
-        model = _core().read_model(weights.filled(stage).SerializeToString())
-        for output, port in zip(self._outputs, model.outputs, strict=True):
+        self.compiled = _compiled(stage, settings)
+        for output, port in zip(self._outputs, self.compiled.outputs, strict=True):
             element_type = onnx.helper.np_dtype_to_tensor_dtype(
                 np.dtype(port.element_type.to_dtype())
             )
             tensor_types[output] = onnx.helper.make_tensor_value_info(
                 output, element_type, list(port.shape)
             )
-        self.compiled = _core().compile_model(model, "CPU", settings)
 
     def __call__(self, tensors: Tensors) -> dict[str, Any]:
         try:
@@ -144,8 +163,6 @@ def compile_stages(
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,  # Other programs use the cores too.
     }
-    if (folder := cache_folder("compiled")).is_dir():
-        settings["CACHE_DIR"] = str(folder)
     for stage in filter(None, stages):
         hint = _PRECISION_HINTS.get(precision, "f32") if stage is stages.core else "f32"
         try:

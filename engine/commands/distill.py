@@ -9,6 +9,7 @@ from ...jobs.job import Results
 from ...models.format.model import to_file
 from ..data.chips import Chips, SceneReading
 from ..data.folds import assign
+from ..data.gaps import choose_optional_bands
 from ..data.pairing import Located
 from ..io.outputs import Outputs
 from ..prediction.settings import PredictionSettings
@@ -51,6 +52,7 @@ def run(job: Distill, feedback: Feedback) -> Results:
         )
         with closing(Chips(reading, scenes, teacher, outputs.scratch(job.model))) as chips:
             chips.read(budget.reading_deadline, Stage(feedback, 0, _PREDICTING_DONE))
+            choose_optional_bands(chips, feedback)
             feedback.info(
                 f"The ensemble has predicted {chips.label_count:,} pixels. "
                 f"One small network now learns from these predictions on {device}."

@@ -14,8 +14,10 @@ from ...jobs.evaluate import Evaluate
 from ...jobs.job import Results
 from ..data.description import titles
 from ..data.labels.settings import LabelSettings
-from ..data.labels.truth import Truth, open_truth
+from ..data.labels.subsets import open_dated_truth
+from ..data.labels.truth import Truth
 from ..families.regression.evaluation import Evaluation
+from ..families.regression.scored_bands import labels_of_map
 from ..families.regression.scored_maps import (
     SceneFiles,
     SceneMaps,
@@ -24,8 +26,9 @@ from ..families.regression.scored_maps import (
     product_name,
 )
 from ..io.outputs import Outputs
-from ..io.rasters.grid import split
-from ..io.rasters.writing import CHUNK
+from ..io.rasters.chunks import CHUNK
+from ..io.rasters.grid import Grid, split
+from ..io.rasters.pixel_sizes import true_pixel_size
 from ..reports.cards import as_text
 from ..reports.score_tables import score_tables
 from ..support.feedback import Feedback, Stage
@@ -42,11 +45,20 @@ _SCORING_DONE = 0.9
 """The position of the progress bar when all scenes have been scored."""
 
 
+def _pixel_side(grid: Grid) -> float:
+    """Return the side of a pixel in the CRS's unit. In Mercator, it is that on the ground."""
+    area = abs(grid.transform.determinant)
+    nominal, true = grid.pixel_size, true_pixel_size(grid)
+    if nominal and true and grid.crs and grid.crs.is_projected:
+        area *= math.prod(true) / math.prod(nominal)
+    return math.sqrt(area)
+
+
 def _new_evaluations(job: Evaluate, scenes: list[SceneFiles], maps: SceneMaps) -> list[Evaluation]:
     """Return an empty evaluation for each target, with the levels and thresholds of `maps`."""
     products = zip(*([scene.mean, *scene.baselines] for scene in scenes), strict=True)
     names = [product_name(rasters) for rasters in products]
-    pixel_side = math.sqrt(abs(scenes[0].mean.grid.transform.determinant))
+    pixel_side = _pixel_side(scenes[0].mean.grid)
     pixel_count = sum(scene.mean.grid.width * scene.mean.grid.height for scene in scenes)
     evaluations = []
     for target, (levels, thresholds) in enumerate(zip(maps.levels, maps.thresholds, strict=True)):
@@ -66,12 +78,6 @@ def _score_scene(
 ) -> None:
     """Add the labelled pixels of one scene to the evaluation of each target."""
     grid = maps.mean.grid
-    for map_units, target in zip(maps.mean.units, truth.targets, strict=True):
-        if map_units and target.units and map_units != target.units:
-            raise Refusal(
-                f"{maps.mean.name} is in {map_units} and the labels in {target.units}; "
-                "convert one of them to the units of the other."
-            )
     chunks = _WINDOW_VALUES // (maps.bands * CHUNK * CHUNK)
     width = CHUNK * max(1, min(_MOST_CHUNKS_ACROSS, chunks))
     with truth.on(scene_index, grid) as labels, Pipeline() as pipeline:
@@ -107,14 +113,17 @@ def run(job: Evaluate, feedback: Feedback) -> Results:
     layers = settings_of(job, ScoredLayers)
     scenes = gather(layers)
     means = [scene.mean for scene in scenes]
-    truth = open_truth(settings_of(job, LabelSettings), means, feedback)
+    truth = open_dated_truth(settings_of(job, LabelSettings), means, feedback)
+    # Each FIELD was chosen to be scored, but a label raster comes with all its bands.
+    if job.labels:
+        truth = labels_of_map(truth, means[0].path)
 
     # Every scene is opened and checked before any is scored.
     input_files = list(truth.files)
     band_layouts = set()
     for scene in scenes:
         with ExitStack() as stack:
-            maps = SceneMaps(scene, layers, len(truth.targets), stack)
+            maps = SceneMaps(scene, layers, truth, stack)
             input_files += maps.files
             band_layouts.add(str([list(bands) for bands in maps.levels + maps.thresholds]))
             units = maps.mean.units
@@ -135,7 +144,7 @@ def run(job: Evaluate, feedback: Feedback) -> Results:
             end = _SCORING_DONE * (index + 1) / len(scenes)
             with ExitStack() as stack:
                 progress = Stage(feedback, start, end)
-                maps = SceneMaps(scene, layers, len(evaluations), stack)
+                maps = SceneMaps(scene, layers, truth, stack)
                 _score_scene(index, maps, truth, evaluations, progress)
         truth.summarise(feedback)
         _check_label_counts(job, truth, evaluations, feedback)

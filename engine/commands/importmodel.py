@@ -19,10 +19,11 @@ from ...models.format.card import Card
 from ...models.format.files import metadata, read_onnx
 from ...models.format.model import Model, as_ensemble, to_file
 from ...models.graphs.footprint import measure
-from ...models.importers.deepness import is_deepness
+from ...models.importers.deepness import from_deepness, is_deepness
 from ...models.importers.foreign import Meaning, adapt
 from ...models.importers.loading import load, plain_meaning
 from ..io.outputs import Outputs
+from ..io.rasters.pixel_sizes import COARSE_METRES
 from ..reports.cards import as_text, describe
 from ..support.feedback import Feedback
 from ..support.threads import cores
@@ -90,6 +91,7 @@ def _meaning(graph: onnx.ModelProto, name: str, bands: int | None, job: ImportMo
         output_scale=job.output_scales,
         output_offset=job.output_offsets,
         smaller_output=job.smaller_output,
+        tile_size=job.tile_size,
     )
 
 
@@ -114,7 +116,11 @@ def _import_member(path: str, job: ImportModel) -> Model:
                 "scales and offsets at their defaults."
             )
         return _import_checkpoint(path, job) if is_checkpoint else load(path, bands)
-    model = adapt(graph, name, _meaning(graph, name, bands, job))
+    meaning = _meaning(graph, name, bands, job)
+    # Deepness's scaling of the input stays in force unless the job gives another.
+    if is_deepness(metadata(graph)) and scaling[:2] == _NO_SCALING[:2]:
+        return replace(from_deepness(graph, metadata(graph), name, bands, meaning), files=files)
+    model = adapt(graph, name, meaning)
     return replace(model, card=structs.replace(model.card, origin=name), files=files)
 
 
@@ -142,6 +148,7 @@ def _completed_card(card: Card, job: ImportModel) -> Card:
     target_units += [None] * (target_count - mean_count)
     target_names = _one_for_each(job.target_names, target_count, "TARGET_NAMES", "bands of results")
     band_names = _one_for_each(job.band_names, len(card.bands), "BAND_NAMES", "bands")
+    is_true = job.resolution < COARSE_METRES if job.resolution else card.pixel_size_is_true
     return structs.replace(
         card,
         bands=[
@@ -153,6 +160,7 @@ def _completed_card(card: Card, job: ImportModel) -> Card:
             for target, name, units in zip(card.targets, target_names, target_units, strict=True)
         ],
         pixel_size=(job.resolution, job.resolution) if job.resolution else card.pixel_size,
+        pixel_size_is_true=is_true,
         tile_size=job.tile_size or card.tile_size,
         overlap=card.overlap if job.overlap is None else job.overlap,
     )

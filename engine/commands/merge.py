@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 from rasterio.windows import Window
@@ -14,11 +15,22 @@ from ...jobs.job import Results
 from ...jobs.merge import Merge
 from ...jobs.roles import ALEATORIC, MEAN, VARIANCE
 from ...models.format import card as cards
+from ..data.quantities import are_known_to_differ
+from ..data.targets import (
+    are_alike,
+    band_targets,
+    check_units,
+    find_targets,
+    is_named,
+    select_like_mean,
+    unmatched,
+)
 from ..families.regression.mapping import check_roles, moment_layer, targets_of
 from ..io.outputs import Outputs
+from ..io.rasters.chunks import CHUNK
 from ..io.rasters.grid import split
 from ..io.rasters.reading import Raster
-from ..io.rasters.writing import CHUNK, RasterWriter
+from ..io.rasters.writing import RasterWriter
 from ..io.tags import Tags, check_alike
 from ..statistics.correlation.function import decode_errors, pooled
 from ..statistics.moments import merge_moments
@@ -31,7 +43,7 @@ _WINDOW_VALUES = 6 << 20
 
 
 def _check_members(means: Sequence[Raster], variances: Sequence[Raster]) -> None:
-    """Refuse layers that do not match in their grids, roles, numbers of bands or units."""
+    """Refuse layers that do not match in their grids, roles or numbers of bands."""
     check_alike(
         {"MEANS": (means, [MEAN.name]), "VARIANCES": (variances, [VARIANCE.name, ALEATORIC.name])}
     )
@@ -48,13 +60,52 @@ def _check_members(means: Sequence[Raster], variances: Sequence[Raster]) -> None
                     f"{raster.name} has {raster.count} bands and {reference.name} has "
                     f"{reference.count}; give layers with the same targets."
                 )
-    for raster in means:
-        for units, first_units in zip(raster.units, first.units, strict=True):
-            if units and first_units and units != first_units:
-                raise Refusal(
-                    f"{raster.name} is in {units} and {first.name} in {first_units}; "
-                    "give layers in the same units."
-                )
+
+
+def _check_same_targets(means: Sequence[Raster]) -> None:
+    """Refuse mean layers of which any two show different variables, or are in different units."""
+    members = [(mean.name, band_targets(mean), bool(Tags.of(mean).role)) for mean in means]
+    for (first_name, wanted, first_is_own), (name, targets, is_own) in combinations(members, 2):
+        if targets == wanted:
+            continue
+        for a, b in zip(wanted, targets, strict=True):
+            # Other programs may name a band after its member, and not after its target.
+            must_be_alike = first_is_own and is_own
+            if are_known_to_differ(a.name, b.name) or (must_be_alike and not are_alike(a, b)):
+                raise unmatched(name, targets, first_name, wanted)
+        check_units(name, targets, first_name, wanted)
+
+
+def _order_targets(
+    means: Sequence[Raster], variances: Sequence[Raster], reference: Raster
+) -> list[list[int]]:
+    """Select the targets of `reference` in its order in all layers, or refuse them if they differ.
+
+    The result holds, for each variance layer, the position in it of each selected band.
+    """
+    wanted = band_targets(reference)
+    variance_positions = []
+    for index, mean in enumerate(means):
+        positions = find_targets(wanted, band_targets(mean), range(mean.count))
+        if positions is None:
+            raise unmatched(mean.name, band_targets(mean), reference.name, wanted)
+        if variances:
+            variance = variances[index]
+            variance_positions.append(select_like_mean(variance, mean, positions[: variance.count]))
+        mean.select([mean.bands[position] for position in positions])
+
+    _check_same_targets(means)
+    return variance_positions
+
+
+def _pooled_errors(variances: Sequence[Raster], positions: Sequence[Sequence[int]]) -> str | None:
+    """Return the tag for the members' error correlations, taken at these positions of each."""
+    of_members = [
+        [errors[position] for position in own] if errors and len(errors) > max(own) else None
+        for errors, own in zip(map(decode_errors, variances), positions, strict=True)
+    ]
+    errors = pooled(of_members)
+    return cards.encode(errors) if errors else None
 
 
 def _read(rasters: Sequence[Raster], window: Window) -> Floats:
@@ -92,6 +143,8 @@ def run(job: Merge, feedback: Feedback) -> Results:
         means = [stack.enter_context(Raster(path)) for path in job.means]
         variances = [stack.enter_context(Raster(path)) for path in job.variances]
         _check_members(means, variances)
+        named = next((mean for mean in means if all(map(is_named, band_targets(mean)))), means[0])
+        variance_positions = _order_targets(means, variances, named)
         grid = means[0].grid
         member_tags = [Tags.of(raster) for raster in means]
         if any(tags.members not in (None, "1") for tags in member_tags):
@@ -99,13 +152,11 @@ def run(job: Merge, feedback: Feedback) -> Results:
                 "Some of these layers come from whole ensembles. Each counts as one member here, "
                 "and its total variance counts as that member's aleatoric variance."
             )
-        errors = pooled([decode_errors(raster) for raster in variances])
-        tags = replace(
-            member_tags[0], members=str(len(means)), errors=cards.encode(errors) if errors else None
-        )
+        errors = _pooled_errors(variances, variance_positions)
+        tags = replace(member_tags[0], members=str(len(means)), errors=errors)
         input_files = [file for raster in means + variances for file in raster.files]
         outputs = stack.enter_context(Outputs(input_files, feedback))
-        targets = targets_of(means[0])
+        targets = targets_of(named)
         writers = {}
         for role, path in paths.items():
             layer = moment_layer(role, targets, variances[0].count if variances else 0)

@@ -19,11 +19,13 @@ from ...jobs.tags import NODATA_TAG
 from ..data.stack_inputs import NO_SCALING, BandGroup, StackInputs, StackSettings
 from ..io.outputs import Outputs
 from ..io.products.clouds import cloud_test
+from ..io.rasters.chunks import CHUNK
 from ..io.rasters.grid import Grid, overlap, split
+from ..io.rasters.pixel_sizes import true_pixel_size
 from ..io.rasters.reading import BandSource, Content
 from ..io.rasters.resampling import aligned
 from ..io.rasters.sources import Masked
-from ..io.rasters.writing import CHUNK, RasterWriter
+from ..io.rasters.writing import RasterWriter
 from ..support.arrays import Floats
 from ..support.feedback import Feedback
 from ..support.names import distinct
@@ -36,7 +38,7 @@ _WINDOW_VALUES = 16 << 20
 _MOST_SQUARE_CHUNKS = 4
 """The side of a square window is at most this many chunks."""
 
-_UNKNOWN_PIXEL_AREA = 1e30
+_UNKNOWN_PIXEL_SIDE = 1e30
 """The pixel area that is assumed for a raster without a CRS, so that it counts as the coarsest."""
 
 
@@ -122,8 +124,9 @@ def _band_names(groups: Sequence[BandGroup], job: Stack) -> list[str]:
 
 
 def _coarseness(group: BandGroup) -> float:
-    """Return the logarithm of a pixel's area, rounded so that nearly equal pixels are tied."""
-    return round(math.log(math.prod(group.source.grid.pixel_size or [_UNKNOWN_PIXEL_AREA])), 2)
+    """Return the logarithm of a pixel's longer side, rounded so that nearly equal pixels are tied."""
+    sides = true_pixel_size(group.source.grid)
+    return round(math.log(max(sides or [_UNKNOWN_PIXEL_SIDE])), 2)
 
 
 def _window_size(groups: Sequence[BandGroup], band_count: int) -> tuple[int, int]:

@@ -12,11 +12,15 @@ from ...jobs.train import Train
 from ...models.format.model import as_ensemble, to_file
 from ..data.chips import Chips, SceneReading
 from ..data.folds import assign
+from ..data.gaps import choose_optional_bands
+from ..data.labels.rasters import RasterLabels
 from ..data.labels.settings import LabelSettings
-from ..data.labels.truth import open_truth
+from ..data.labels.subsets import open_dated_truth
 from ..data.pairing import Located
+from ..data.scenes import refuse_layers_as_scenes
 from ..io.outputs import Outputs
-from ..io.rasters.reading import Raster
+from ..io.rasters.pixel_sizes import PixelSize
+from ..io.rasters.reading import Content, Raster
 from ..reports.cards import distributions
 from ..reports.verdicts import training_verdicts
 from ..support.feedback import Feedback, Stage
@@ -37,19 +41,19 @@ def _scene_reading(job: Train, scenes: Sequence[Located]) -> SceneReading:
     The band names are those of the first scene. The pixel size is RESOLUTION, or else that of the
     first scene that has a CRS.
     """
-    with Raster(scenes[0].path) as first:
+    with Raster(scenes[0].path, Content.PREDICTORS) as first:
         first.select(job.bands or first.bands)
         names = first.names
     sizes = [scene.grid.pixel_size for scene in scenes]
     if not job.resolution:
-        first_size = next((size for size in sizes if size), None)
+        first_size = next(filter(None, (PixelSize.of(scene.grid) for scene in scenes)), None)
         return SceneReading(names, job.bands, first.name, first_size)
     if not all(sizes):
         raise Refusal(
             f"{scenes[sizes.index(None)].name} has no CRS, and so no pixel size to change; "
             "assign it a CRS, or leave RESOLUTION empty."
         )
-    size = job.resolution, job.resolution
+    size = PixelSize((job.resolution, job.resolution))
     return SceneReading(names, job.bands, first.name, size, tolerance=1e-3)
 
 
@@ -64,7 +68,9 @@ def _member_files(job: Train) -> list[str]:
 def run(job: Train, feedback: Feedback) -> Results:
     budget = TimeBudget.starting_now(job.minutes)
     scenes = [Located.of(path) for path in job.inputs]
-    truth = open_truth(settings_of(job, LabelSettings), scenes, feedback)
+    truth = open_dated_truth(settings_of(job, LabelSettings), scenes, feedback)
+    labels_of_scene = truth.paths_of_scene if isinstance(truth, RasterLabels) else None
+    refuse_layers_as_scenes(scenes, job.bands, labels_of_scene)
     input_files = [*truth.files, *(file for scene in scenes for file in scene.files)]
     with Outputs(input_files, feedback) as outputs:
         model_path = outputs.stage(job.model)
@@ -82,6 +88,7 @@ def run(job: Train, feedback: Feedback) -> Results:
         scratch = outputs.scratch(job.model)
         with closing(Chips(_scene_reading(job, scenes), scenes, truth, scratch)) as chips:
             chips.read(budget.reading_deadline, Stage(feedback, 0, _READING_DONE))
+            choose_optional_bands(chips, feedback)
             folds = assign(chips, job.members, job.seed, truth.name)
             feedback.info(
                 f"There are {chips.label_count:,} labelled pixels. They are split into "

@@ -7,6 +7,7 @@ comes from RANGE, or is fitted to reference labels, or is read from the variance
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import fields
 
 import numpy as np
@@ -18,10 +19,20 @@ from ...jobs.job import Results
 from ...jobs.roles import MEAN, VARIANCE
 from ...jobs.tags import TOTAL_UNITS_TAG, UNITS_TAG
 from ...jobs.zonal import Zonal
-from ...models.format.card import Correlation
+from ...models.format.card import Correlation, Target
+from ..data.description import titles
 from ..data.labels.settings import LabelSettings
+from ..data.labels.subsets import Subset
 from ..data.labels.truth import Truth, open_truth
 from ..data.pairing import Located
+from ..data.targets import (
+    band_targets,
+    check_units,
+    described,
+    find_targets,
+    recognise,
+    select_like_mean,
+)
 from ..io.outputs import Outputs
 from ..io.rasters.grid import split
 from ..io.rasters.ground import Ground
@@ -88,8 +99,28 @@ def _total_units(units: str, per: str) -> str:
     ).strip()
 
 
+def _labels_of_band(truth: Truth, name: str, targets: Sequence[Target], position: int) -> Truth:
+    """Return the labels of the target at this position in the map that messages call `name`."""
+    if len(truth.targets) == 1 and 0 not in recognise(targets, truth.targets).values():
+        found = find_targets([targets[position]], truth.targets)  # BAND says what they are of.
+    elif in_order := find_targets(targets, truth.targets):
+        found = [in_order[position]]
+    else:
+        own = recognise(targets, truth.targets).get(position)
+        found = None if own is None else [own]
+    if found is None:
+        raise Refusal(
+            f"BAND {position + 1} of {name} holds {titles(targets)[position]}, but "
+            f"{truth.name} has {described(truth.targets, 'target variable')}. Give labels of the "
+            "map's variable, in a band or a field of the same name."
+        )
+    labels = Subset(truth, found)
+    check_units(name, [targets[position]], "the labels", labels.targets)
+    return labels
+
+
 def _fitted_correlation(
-    truth: Truth, mean: Raster, variance: Raster, ground: Ground, band: int
+    truth: Truth, mean: Raster, variance: Raster, ground: Ground
 ) -> Correlation:
     """Fit the correlation to the map's standardised errors at the reference labels."""
     sample = Reservoir(_MOST_LABELS)  # Each row holds x, y and the standardised error.
@@ -98,7 +129,7 @@ def _fitted_correlation(
         for window in split(mean.grid.window, 1024, 512):
             if labels := read_labels(window):
                 at_labels = 0, labels.rows, labels.columns
-                observed = labels.values[min(band, len(labels.values)) - 1]
+                observed = labels.values[0]
                 with np.errstate(divide="ignore", invalid="ignore"):
                     residuals = observed - mean.read(window)[at_labels]
                     errors = residuals / np.sqrt(variance.read(window)[at_labels])
@@ -155,13 +186,13 @@ def _sum_zones(aggregator: ZonalAggregator, shapes: Geometries, feedback: Feedba
 def run(job: Zonal, feedback: Feedback) -> Results:
     with Raster(job.mean) as mean, Raster(job.variance) as variance:
         check_alike({"MEAN": ([mean], [MEAN.name]), "VARIANCE": ([variance], [VARIANCE.name])})
-        for raster in (mean, variance):
-            if job.band > raster.count:
-                raise Refusal(
-                    f"{raster.name} has {counted(raster.count, 'band')}, so BAND cannot be "
-                    f"{job.band}."
-                )
-            raster.select([raster.bands[job.band - 1]])
+        if job.band > mean.count:
+            raise Refusal(
+                f"{mean.name} has {counted(mean.count, 'band')}, so BAND cannot be {job.band}."
+            )
+        targets = band_targets(mean)
+        [variance_position] = select_like_mean(variance, mean, [job.band - 1])
+        mean.select([mean.bands[job.band - 1]])
         zones = read_features(job.zones)
         ground = Ground(mean.grid)
         input_files = [*mean.files, *variance.files, zones.source]
@@ -170,10 +201,11 @@ def run(job: Zonal, feedback: Feedback) -> Results:
             correlation = Correlation(0.0, [(1.0, job.range)])
         elif job.labels or job.points:
             truth = open_truth(settings_of(job, LabelSettings), [Located.of(job.mean)], feedback)
-            correlation = _fitted_correlation(truth, mean, variance, ground, job.band)
+            truth = _labels_of_band(truth, mean.name, targets, job.band - 1)
+            correlation = _fitted_correlation(truth, mean, variance, ground)
             input_files += truth.files
         else:
-            correlation, length_unit = _tagged_correlation(variance, job.band, ground)
+            correlation, length_unit = _tagged_correlation(variance, variance_position + 1, ground)
         feedback.info(correlation_in_words(correlation, length_unit))
         per = _area_per_value(job, mean, feedback)
         aggregator = ZonalAggregator(

@@ -22,7 +22,7 @@ from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
 from ..io.rasters.grid import Grid, grown, overlap, relative, split, within
-from ..io.rasters.pixel_sizes import TOLERANCE, at_pixel_size
+from ..io.rasters.pixel_sizes import TOLERANCE, PixelSize, at_pixel_size
 from ..io.rasters.reading import BandSource, Content, Raster
 from ..support.arrays import Floats, Integers, Mask
 from ..support.feedback import Feedback
@@ -76,7 +76,7 @@ class SceneReading:
     """The bands that the user has chosen. Without them, bands are matched by name or by order."""
     owner: str
     """The scene or the model that the band names come from, for messages."""
-    pixel_size: tuple[float, float] | None
+    pixel_size: PixelSize | None
     tolerance: float = TOLERANCE
     """A scene is resampled if its pixel size differs by more than this share."""
     enough_labels: float = math.inf
@@ -84,7 +84,10 @@ class SceneReading:
 
 
 class Chips:
-    """All the chips of a training. Call `read`, and then `folds.assign`."""
+    """All the chips of a training.
+
+    Call `read`, then `gaps.choose_optional_bands`, and then `folds.assign`.
+    """
 
     def __init__(
         self, reading: SceneReading, scenes: Sequence[Located], truth: Truth, folder: Path
@@ -99,7 +102,7 @@ class Chips:
         self.grids: dict[int, Grid] = {}
         self.label_count = 0
         self.optional = np.zeros(len(self.band_names), bool)
-        """Which bands are missing at some labelled pixel."""
+        """Which bands the model may do without. At first, all that some labelled pixel lacks."""
         self.lowest = np.full(len(truth.targets), np.inf)
         """The lowest label of each target."""
         self.highest = np.full(len(truth.targets), -np.inf)
@@ -136,7 +139,7 @@ class Chips:
                 "the scenes, and that its values are not all nodata."
             )
         for name in ("predictors", "labels", "places"):
-            values = np.memmap(self._folder / name, np.float32, "r")
+            values = np.memmap(self._folder / name, np.float32, "r+")
             self._arrays[name] = values.view(np.ndarray).reshape(self._pixel_count, -1)
         for name, dtype in (("folds", np.int8), ("units", np.int64)):
             numbers = np.memmap(self._folder / name, dtype, "w+", shape=self._pixel_count)
@@ -188,11 +191,40 @@ class Chips:
 
     def sampled(self, count: int) -> tuple[Floats, Floats]:
         """Return the predictors and the labels at the first `count` labels of the sample."""
-        sample = self.label_sample[:count]
+        pixels = self._sampled_rows()[:count]
+        return self._arrays["predictors"][pixels], self._arrays["labels"][pixels]
+
+    def sampled_gaps(self) -> Mask:
+        """Return which bands are missing at each label of the sample, as (label, band)."""
+        pieces = np.array_split(self._sampled_rows(), len(self.band_names))  # To save memory.
+        return np.concatenate([np.isnan(self._arrays["predictors"][rows]) for rows in pieces])
+
+    def require(self, bands: Sequence[int]) -> int:
+        """Remove the labels that lack one of these bands, and return how many those were."""
+        self.optional[bands] = False
+        self.label_sample = self.label_sample[~self.sampled_gaps()[:, bands].any(axis=1)]
+        if not len(self.label_sample):
+            raise Refusal(
+                f"{self._truth.name} labels no pixel that has all the bands; give more labels, or "
+                "leave out the bands with gaps in BANDS."
+            )
+        removed = 0
+        for index, chip in enumerate(self.chips):
+            labels = self._chip_array("labels", index)
+            is_removed = np.isnan(self._chip_array("predictors", index)[..., bands]).any(axis=-1)
+            is_removed &= ~np.isnan(labels).all(axis=-1)
+            labels[is_removed] = np.nan
+            removed += int(is_removed[within(chip.core, chip.window)].sum())
+        self.label_count -= removed
+        return removed
+
+    def _sampled_rows(self) -> Integers:
+        """Return the row of the scratch files that holds each label of the sample."""
+        sample = self.label_sample
         first_pixels = np.array([chip.first_pixel for chip in self.chips])[sample["chip"]]
         widths = np.array([chip.window.width for chip in self.chips])[sample["chip"]]
-        pixels = first_pixels + sample["row"] * widths + sample["column"]
-        return self._arrays["predictors"][pixels], self._arrays["labels"][pixels]
+        rows: Integers = first_pixels + sample["row"] * widths + sample["column"]
+        return rows
 
     def _chip_array(self, name: str, index: int) -> NDArray[Any]:
         """Return one of a chip's arrays, such as its labels, as (row, column, …)."""

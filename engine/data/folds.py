@@ -53,18 +53,44 @@ class _Squares:
         return numbers
 
 
+def _pixels_and_units(chips: Chips) -> tuple[_Squares, _Squares]:
+    """Return squares of a pixel's size, and smaller ones that hold one label unit each.
+
+    All the labels of a unit have one place.
+    """
+    x, y = chips.label_sample["x"], chips.label_sample["y"]
+    pixel = abs(chips.chips[0].ground.determinant) ** 0.5
+    pixels = _Squares((float(x.min()) - pixel / 2, float(y.min()) - pixel / 2), pixel)
+    return pixels, replace(pixels, side=pixel / 2)
+
+
+def effective_count(blocks: Integers) -> float:
+    """Return how many blocks some labels fill, from the block of each.
+
+    A block with few of the labels counts for little.
+    """
+    _, counts = np.unique(blocks, return_counts=True)
+    return float(counts.sum() ** 2 / np.square(counts).sum())
+
+
 def _block_size(x: Floats, y: Floats, pixels: _Squares, folds: int) -> int:
     """Return the largest side, in pixels, that gives each fold about eight blocks of labels."""
     size = max(1, round(max(np.ptp(x), np.ptp(y)) / pixels.side))
     x, y = x[:_LABELS_FOR_THE_SIZE], y[:_LABELS_FOR_THE_SIZE]
     while size > 1:
         blocks = replace(pixels, side=size * pixels.side)
-        _, counts = np.unique(blocks.numbers(x, y), return_counts=True)
-        # In this effective number of blocks, a nearly empty block counts for little.
-        if counts.sum() ** 2 / np.square(counts).sum() >= _BLOCKS_PER_FOLD * folds:
+        if effective_count(blocks.numbers(x, y)) >= _BLOCKS_PER_FOLD * folds:
             break
         size = int(size / 1.2)
     return size
+
+
+def units_and_blocks(chips: Chips) -> tuple[Integers, Integers]:
+    """Return the unit of each label in the sample, and its block if there were the fewest folds."""
+    x, y = chips.label_sample["x"], chips.label_sample["y"]
+    pixels, units = _pixels_and_units(chips)
+    blocks = replace(pixels, side=_block_size(x, y, pixels, _FEWEST_FOLDS) * pixels.side)
+    return units.numbers(x, y), blocks.numbers(x, y)
 
 
 def _deal(sizes: Integers, count: int, seed: int) -> Integers:
@@ -80,9 +106,7 @@ def _deal(sizes: Integers, count: int, seed: int) -> Integers:
 def assign(chips: Chips, members: int, seed: int, name: str) -> Folds:
     """Give every label in the chips its fold and its unit. Messages call the labels `name`."""
     x, y = chips.label_sample["x"], chips.label_sample["y"]
-    pixel = abs(chips.chips[0].ground.determinant) ** 0.5
-    pixels = _Squares((float(x.min()) - pixel / 2, float(y.min()) - pixel / 2), pixel)
-    units = replace(pixels, side=pixel / 2)  # All the labels of a unit have one place.
+    pixels, units = _pixels_and_units(chips)
     if (places := len(np.unique(units.numbers(x, y)))) < LEAST_LABELS:
         raise Refusal(
             f"{name} has labels at only {places} places on the scenes; at least {LEAST_LABELS} are "
@@ -90,7 +114,7 @@ def assign(chips: Chips, members: int, seed: int, name: str) -> Folds:
         )
     count = min(max(members, _FEWEST_FOLDS), _MOST_FOLDS)
     size = _block_size(x, y, pixels, count)
-    blocks = replace(pixels, side=size * pixel)
+    blocks = replace(pixels, side=size * pixels.side)
     sampled_blocks, block_of_sample, sizes = np.unique(
         blocks.numbers(x, y), return_inverse=True, return_counts=True
     )

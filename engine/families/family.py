@@ -7,8 +7,8 @@ PyTorch. Its `learning.py` gives members their heads, their loss and their calib
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from ...models.format.card import Card, Scores, Target
 from ...models.format.model import Model
@@ -49,6 +49,33 @@ class LayerMaker(Protocol):
 
     def merge(self, outputs: Mapping[str, Floats]) -> dict[str, Floats]:
         """Return the layers of some pixels. Outputs and layers are (channel, row, column)."""
+
+
+class Bands(NamedTuple):
+    """The values of some neighbouring bands of a layer."""
+
+    layer: str
+    """The layer's key."""
+    first: int
+    """The number of the first band, counted from 0."""
+    values: Floats
+    """The values, as (band, row, column)."""
+
+
+BandGroup = Callable[[Mapping[str, Floats]], list[Bands]]
+"""A function that takes the members' outputs at some pixels, and makes some bands of the layers."""
+
+
+@runtime_checkable
+class HasBandGroups(Protocol):
+    """A `LayerMaker` with layers that may have too many bands to be in memory all at once.
+
+    Its `merge` leaves those layers out.
+    """
+
+    @property
+    def band_groups(self) -> Sequence[BandGroup]:
+        """The functions that make those layers. Each makes other bands."""
 
 
 class LayerRequest(Protocol):

@@ -17,6 +17,7 @@ from ...jobs.errors import Refusal
 from ...jobs.job import Parameter
 from ..support.feedback import Feedback
 from .dispatch import run
+from .streams import claim_standard_output
 
 
 class _TerminalFeedback(Feedback):
@@ -77,6 +78,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one job, print its results as JSON, and return the exit status."""
     values = vars(build_parser().parse_args(arguments))
     job_class = JOBS[values.pop("job")]
+    output = claim_standard_output()
     # SIGTERM acts like Ctrl+C, so that unfinished files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     style = "{percentage:3.0f} % |{bar}| {elapsed} done, {remaining} left"
@@ -89,5 +91,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Cancelled.", file=sys.stderr)
         return 130
-    print(json.dumps(results, indent=2))
+    print(json.dumps(results, indent=2), file=output, flush=True)
     return 0

@@ -19,6 +19,7 @@ from ...jobs.protocol import decode_job, decode_layer_names, encode_event
 from ..support.feedback import Feedback
 from ..support.names import set_layer_names
 from .dispatch import run
+from .streams import claim_standard_output
 
 
 class _Channel(Feedback):
@@ -73,10 +74,7 @@ def _exit_with_parent(parent: psutil.Process, channel: _Channel) -> None:
 
 def serve(parent_id: int) -> None:
     """Run one job for each line of standard input, and write its events to standard output."""
-    # Native libraries print to file descriptor 1, which would mix their text with the events. So
-    # the events get a copy of that descriptor, and descriptor 1 then leads to standard error.
-    channel = _Channel(os.fdopen(os.dup(1), "w", encoding="ascii"))
-    os.dup2(2, 1)
+    channel = _Channel(claim_standard_output())
     faulthandler.enable()
     parent = psutil.Process(parent_id)
     threading.Thread(target=_exit_with_parent, args=(parent, channel), daemon=True).start()

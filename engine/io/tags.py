@@ -17,6 +17,9 @@ Writer = TypeVar("Writer", bound=RasterWriter)
 FORMAT = 1
 """The version of the tags' format. A raster with another version is refused."""
 
+SCENE_FIELDS = ("scene_hash", "scene_id")
+"""The fields of `Tags` that identify a scene. The first is the more reliable one."""
+
 
 @dataclass(frozen=True)
 class Tags:
@@ -27,7 +30,9 @@ class Tags:
     scene: str | None = None
     """The file name of the predictors."""
     scene_id: str | None = None
-    """The fingerprint of the predictors, from `Raster.fingerprint`."""
+    """A fingerprint of the predictors' first band."""
+    scene_hash: str | None = None
+    """A fingerprint of all the predictors' bands. Layers from release 0.2.0 lack it."""
     members: str | None = None
     """The number of members that the layer comes from."""
     errors: str | None = None
@@ -58,7 +63,7 @@ def check_alike(lists: Mapping[str, tuple[Sequence[Raster], Sequence[str]]]) -> 
         for raster in rasters
     ]
     _, first, _ = inputs[0]
-    first_with_scene = None
+    first_with_tag: dict[str, tuple[str, Tags]] = {}
     for parameter, raster, roles in inputs:
         tags = Tags.of(raster)
         if tags.role and tags.role not in roles:
@@ -70,11 +75,11 @@ def check_alike(lists: Mapping[str, tuple[Sequence[Raster], Sequence[str]]]) -> 
             raise Refusal(
                 f"{raster.name} differs from {first.name} in {difference}; give layers on one grid."
             )
-        if tags.scene_id:
-            if first_with_scene is None:
-                first_with_scene = raster.name, tags
-            other_name, other_tags = first_with_scene
-            if tags.scene_id != other_tags.scene_id:
+        for field in SCENE_FIELDS:
+            if not getattr(tags, field):
+                continue
+            other_name, other_tags = first_with_tag.setdefault(field, (raster.name, tags))
+            if getattr(tags, field) != getattr(other_tags, field):
                 raise Refusal(
                     f"{raster.name} and {other_name} were predicted from different scenes "
                     f"({tags.scene} and {other_tags.scene}); give the layers of one scene."

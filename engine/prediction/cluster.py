@@ -7,6 +7,7 @@ can continue from them. Dask redoes the parts of a worker that is lost.
 from __future__ import annotations
 
 import hashlib
+import io
 import math
 import os
 import shutil
@@ -23,10 +24,11 @@ import numpy as np
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
+from ..io.rasters.chunks import CHUNK
 from ..io.rasters.grid import relative
 from ..io.rasters.splicing import SplicingWriter
-from ..io.rasters.writing import CHUNK
 from ..support.feedback import Feedback
+from ..support.seals import read_sealed, write_sealed
 from .ensemble import file_stamp
 from .plan import Plan
 from .task import Task
@@ -51,7 +53,7 @@ _PART_VALUES = 64 << 20
 _WAIT_SECONDS = 20
 """How long the client waits for the scheduler, and then for the first worker."""
 
-_PART_FORMAT = 2
+_PART_FORMAT = 3
 """The version of the format of saved parts. Parts that were saved in another are made again."""
 
 
@@ -68,10 +70,12 @@ def _split_into_parts(tiles: Plan, window: Window, bands: int) -> list[Window]:
         window.width * window.height / (_ENOUGH_PARTS * usual_pixels), 1, _MOST_AREA_FACTOR
     )
     side_factor = math.sqrt(min(area_factor, _PART_VALUES / (bands * usual_pixels)))
+    # A part is smaller than a tile only if it would otherwise hold far too many values.
+    shortest = min(side, math.sqrt(_MOST_AREA_FACTOR * _PART_VALUES / bands))
     ranges_by_axis = []
     for (start, stop), usual_tiles in zip(window.toranges(), PART_TILES, strict=True):
         chunk_starts = np.arange(start, stop, CHUNK)
-        part_length = side * max(1, side_factor * usual_tiles)
+        part_length = max(shortest, side * side_factor * usual_tiles)
         count = min(len(chunk_starts), math.ceil((stop - start) / part_length))
         part_starts = [int(chunks[0]) for chunks in np.array_split(chunk_starts, count)]
         ranges_by_axis.append(pairwise([*part_starts, stop]))
@@ -149,20 +153,20 @@ class ClusterParts:
 
     def _finished_parts(self, feedback: Feedback) -> Generator[tuple[Window, FinishedPart]]:
         """Yield every part with its result: first the saved ones, then those of the cluster."""
-        saved_files = {part: file for part, file in self._files.items() if file.exists()}
-        if saved_files:
-            feedback.info(
-                f"{len(saved_files)} of {len(self._files)} parts are there from an earlier run."
-            )
         with _connect(self._assignment.order.settings.scheduler or "") as client:
-            for part, file in saved_files.items():
-                with np.load(file) as saved:
-                    yield part, dict(saved)
-            missing = [part for part in self._files if part not in saved_files]
+            missing = []
+            for part, file in self._files.items():
+                if content := read_sealed(file):
+                    yield part, dict(np.load(io.BytesIO(content)))
+                else:
+                    missing.append(part)
+            if saved := len(self._files) - len(missing):
+                feedback.info(f"{saved} of {len(self._files)} parts are there from an earlier run.")
             for part, result in _predict_on_workers(client, self._assignment, missing):
                 self._folder.mkdir(exist_ok=True)
-                np.savez(self._folder / "partial.npz", allow_pickle=False, **result)
-                os.replace(self._folder / "partial.npz", self._files[part])
+                with io.BytesIO() as packed:
+                    np.savez(packed, allow_pickle=False, **result)
+                    write_sealed(self._files[part], packed.getvalue())
                 yield part, result
 
     def gather(self, writers: Mapping[str, SplicingWriter], feedback: Feedback) -> Tally:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import combinations
 
 from ...jobs.errors import Refusal
 from ...jobs.limits import MAX_MEMBERS
@@ -15,9 +16,11 @@ from ...models.graphs.footprint import measure
 from ...models.importers.loading import load
 from ..backends.graph import EnsembleGraph
 from ..data.bands import match_bands
-from ..io.rasters.pixel_sizes import TOLERANCE
+from ..data.targets import are_alike, recognise
+from ..io.rasters.pixel_sizes import COARSE_METRES, PixelSize
 from ..io.rasters.reading import Raster
 from ..support.threads import cores
+from ..support.units import same_units
 
 
 @dataclass(eq=False)
@@ -28,8 +31,7 @@ class Ensemble:
     _graphs: dict[object, EnsembleGraph] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        first = self.models[0]
-        for model in self.models[1:]:
+        for first, model in combinations(self.models, 2):
             if difference := _difference(first.card, model.card):
                 raise Refusal(
                     f"{model.name} and {first.name} differ in their {difference}, so they are not "
@@ -51,12 +53,9 @@ class Ensemble:
         return sum(model.card.members for model in self.models)
 
     @property
-    def pixel_size(self) -> tuple[float, float] | None:
+    def pixel_size(self) -> PixelSize | None:
         """The pixel size that the models were trained at, or None if no model states it."""
-        for model in self.models:
-            if model.card.pixel_size:
-                return model.card.pixel_size
-        return None
+        return next(filter(None, (_pixel_size(model.card) for model in self.models)), None)
 
     @property
     def files(self) -> list[str]:
@@ -95,19 +94,31 @@ class Ensemble:
         return self._graphs[key]
 
 
+def _pixel_size(card: Card) -> PixelSize | None:
+    """Return the pixel size that a model takes, or None if its card states none.
+
+    A model that was made elsewhere states true metres, unless it may be one for a weather grid.
+    """
+    if card.pixel_size is None:
+        return None
+    is_stated_as_true = card.training is None and min(card.pixel_size) < COARSE_METRES
+    return PixelSize(card.pixel_size, card.pixel_size_is_true or is_stated_as_true)
+
+
 def _difference(first: Card, other: Card) -> str | None:
     """Return what keeps two models out of one ensemble, in words for a message, or None."""
     if len(first.targets) != len(other.targets):
         return "number of targets"
+    if first.targets != other.targets:
+        positions = recognise(first.targets, other.targets)
+        if any(position != other_position for position, other_position in positions.items()):
+            return "order of targets"
     for a, b in zip(first.targets, other.targets, strict=True):
-        if a.units and b.units and a.units != b.units:
+        if not same_units(a.units, b.units):
             return f"units ({b.units} and {a.units})"
-    first_names = [target.name for target in first.targets]
-    other_names = [target.name for target in other.targets]
-    if first_names != other_names and set(first_names) == set(other_names):
-        return "order of targets"
-    sizes = zip(first.pixel_size or (), other.pixel_size or (), strict=False)
-    if any(abs(a / b - 1) > TOLERANCE for a, b in sizes):
+        if not are_alike(a, b):
+            return f"target variables ({b.name} and {a.name})"
+    if first.pixel_size and (size := _pixel_size(other)) and not size.fits(first.pixel_size):
         return "pixel size"
     return None
 

@@ -17,7 +17,7 @@ from ...models.graphs.footprint import Footprint
 from ..io.rasters.grid import Grid
 from .scene import Scene
 from .settings import PredictionSettings
-from .tiling import Span, even_tile, spans
+from .tiling import Span, clipped, even_tile, spans
 
 OVERLAP = 64
 """The overlap in pixels, where neither the job nor a model states one."""
@@ -36,6 +36,21 @@ _LEAST_SIDE = 128
 
 _LAYER_VALUES = 96 << 20
 """A default tile keeps the network's largest layer under this many values."""
+
+
+def _rounded_up(number: int, multiple: int) -> int:
+    return number + -number % multiple
+
+
+def _alignment(footprint: Footprint) -> int:
+    """Return the number of pixels at whose multiples the tiles begin.
+
+    A multiple that is no power of two comes from patches, such as the 14 × 14 pixels of a vision
+    transformer. All tiles must then cut the scene into the same patches, or blending would blur it.
+    """
+    has_patches = footprint.multiple.bit_count() > 1
+    is_plain = not (footprint.remainder or any(footprint.margin) or any(footprint.fixed))
+    return footprint.multiple if has_patches and is_plain else 1
 
 
 @dataclass(frozen=True)
@@ -59,14 +74,13 @@ class Plan:
     @cached_property
     def axes(self) -> tuple[list[Span], list[Span]]:
         """The rows and the columns of tiles, in the outputs' pixels."""
+        return self._spans(0, self.grid.height), self._spans(1, self.grid.width)
+
+    def _spans(self, axis: int, size: int) -> list[Span]:
         zoom = self.footprint.zoom
-        rows, columns = (
-            spans(size, (tile - 2 * margin) * zoom, self.overlap * zoom, self.blend)
-            for size, tile, margin in zip(
-                (self.grid.height, self.grid.width), self.tile, self.footprint.margin, strict=True
-            )
-        )
-        return rows, columns
+        side = (self.tile[axis] - 2 * self.footprint.margin[axis]) * zoom
+        covered = _rounded_up(size, _alignment(self.footprint) * zoom)
+        return clipped(spans(covered, side, self.overlap * zoom, self.blend), 0, size)
 
     @property
     def count(self) -> int:
@@ -98,7 +112,11 @@ def plan(scene: Scene, footprint: Footprint, settings: PredictionSettings, shrin
     preferred = max(_LEAST_PREFERRED_SIDE, _OVERLAPS_PER_SIDE * max(model_overlaps or [OVERLAP]))
     default_side = max(_LEAST_SIDE, min(preferred, affordable), 4 * (settings.overlap or 0))
     largest = stated_side or default_side
-    largest_sides = [footprint.fit(-(-largest // shrink), axis) for axis in (0, 1)]
+    alignment = _alignment(footprint)
+    shrunk = -(-largest // shrink)
+    if alignment > 1:
+        shrunk = max(shrunk, 2 * alignment)  # Tiles of one patch could not overlap.
+    largest_sides = [footprint.fit(shrunk, axis) for axis in (0, 1)]
     output_side = min(
         side - 2 * margin for side, margin in zip(largest_sides, footprint.margin, strict=True)
     )
@@ -112,6 +130,7 @@ def plan(scene: Scene, footprint: Footprint, settings: PredictionSettings, shrin
     elif shrink > 1:
         overlap = min(overlap, output_side // 2)
     check_overlap(overlap, output_side)
+    overlap = min(_rounded_up(overlap, alignment), output_side - alignment)
 
     def side_along(axis: int, size: int) -> int:
         """Return the tile's side along an axis on which the scene has `size` pixels."""
@@ -122,7 +141,9 @@ def plan(scene: Scene, footprint: Footprint, settings: PredictionSettings, shrin
             return largest_sides[axis]
         # Make the tiles as small as their number allows, then round up to a multiple of 8.
         even = even_tile(size, largest_sides[axis] - border, overlap) + border
-        return min(largest_sides[axis], footprint.fit(-(-even // 8) * 8, axis))
+        return min(largest_sides[axis], footprint.fit(_rounded_up(even, 8), axis))
 
     tile = side_along(0, scene.grid.height), side_along(1, scene.grid.width)
+    if footprint.is_square:
+        tile = max(tile), max(tile)
     return Plan(scene.grid, footprint, tile, overlap, settings.blend)

@@ -23,6 +23,7 @@ from ..backends.guard import Calibration
 from ..backends.trial import Trial, TrialTiles
 from ..support.cache import cache_folder
 from ..support.feedback import Feedback
+from ..support.seals import read_sealed, write_sealed
 from .plan import Plan
 from .scene import Scene
 from .settings import PredictionSettings
@@ -201,12 +202,12 @@ def choose_backend(
         digest.update(np.ascontiguousarray(values).data)
     cache_file = cache_folder("verdicts") / f"{digest.hexdigest()[:32]}.msgpack"
     try:
-        chosen = msgspec.msgpack.decode(cache_file.read_bytes(), type=ChosenBackend)
-    except (OSError, msgspec.MsgspecError):
+        chosen = msgspec.msgpack.decode(read_sealed(cache_file) or b"", type=ChosenBackend)
+    except msgspec.MsgspecError:
         reference = Backend("CUDA", "float32") if gpu else REFERENCE
         chosen = _Judge(outputs, scene, reference).first_to_pass(backends)
         with suppress(OSError):
-            cache_file.write_bytes(msgspec.msgpack.encode(chosen))
+            write_sealed(cache_file, msgspec.msgpack.encode(chosen))
     for line in chosen.log_lines:
         feedback.info(line)
     return chosen

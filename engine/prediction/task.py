@@ -15,6 +15,7 @@ from ...models.format import card as cards
 from ..backends.opening import TileShape, open_runtime
 from ..backends.runtime import Runtime
 from ..families.family import LayerRequest
+from ..io.fingerprints import fingerprint, first_band_fingerprint
 from ..io.rasters.grid import Grid, relative, within
 from ..io.rasters.reading import Raster
 from ..io.rasters.writing import RasterWriter
@@ -31,10 +32,7 @@ from .precision import ChosenBackend, choose_backend
 from .scene import Scene
 from .settings import PredictionSettings
 from .tile_outputs import TileOutputs
-from .windows import Area, Tally, WindowPredictor
-
-Piece = tuple[Window, dict[str, Floats]]
-"""A window of the outputs, and each layer's values in it."""
+from .windows import Area, Piece, Tally, WindowPredictor
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,8 @@ class Task:
         errors = pooled([model.card.errors for model in ensemble.models])
         tags = Tags(
             scene=file_name(raster.path),
-            scene_id=raster.fingerprint(),
+            scene_id=first_band_fingerprint(raster),
+            scene_hash=fingerprint(raster),
             members=str(ensemble.members),
             errors=cards.encode(errors) if errors else None,
         )
@@ -122,13 +121,13 @@ class Task:
     ) -> Tally:
         """Predict a window, and write each layer into a file that covers just that window."""
         tally = Tally()
-        pixels_done = 0
+        done, total = 0, window.width * window.height * self.outputs.bands
         with closing(self._pieces(tiles, chosen, window, tally)) as pieces:
             for piece, layers in pieces:
-                for key, writer in writers.items():
-                    writer.write(relative(piece, window), layers[key])
-                pixels_done += piece.width * piece.height
-                feedback.progress(pixels_done / (window.width * window.height))
+                for key, first, values in layers:
+                    writers[key].write(relative(piece, window), values, first)
+                    done += values.size
+                feedback.progress(done / total)
         return tally
 
     def arrays(self, tiles: Plan, chosen: ChosenBackend, window: Window) -> dict[str, Floats]:
@@ -138,8 +137,8 @@ class Task:
             for key, layer in self.outputs.layers.items()
         }
         for piece, layers in self._pieces(tiles, chosen, window, Tally()):
-            for key, values in layers.items():
-                layer_arrays[key][within(piece, window)] = values
+            for key, first, values in layers:
+                layer_arrays[key][first : first + len(values)][within(piece, window)] = values
         return layer_arrays
 
     def _pieces(

@@ -9,7 +9,7 @@ import numpy as np
 from ...jobs.errors import Refusal
 from ...jobs.roles import APPLICABILITY
 from ...models.format.card import Applicability
-from ..families.family import LayerRequest
+from ..families.family import BandGroup, Bands, HasBandGroups, LayerRequest
 from ..io.tags import Layer
 from ..support.arrays import Floats
 from .scene import Scene
@@ -39,6 +39,10 @@ class TileOutputs:
         """The number of channels in the packed array."""
         self.bands = sum(len(layer.names) for layer in self.layers.values())
         """The number of bands in all the layers together."""
+        self.groups: list[BandGroup] = [self._merge]
+        """The functions that `unpack` takes. Together they make all the bands."""
+        if isinstance(self._maker, HasBandGroups):
+            self.groups += self._maker.band_groups
 
     def parts(self, outputs: Mapping[str, Floats], predictors: Floats) -> list[Floats]:
         """Return the arrays of one tile that are blended, in the order in which they are packed."""
@@ -57,13 +61,16 @@ class TileOutputs:
         """Refuse a tile whose outputs are impossible."""
         self._maker.check(self._by_name(packed))
 
-    def unpack(self, blended: Floats) -> dict[str, Floats]:
-        """Return the layers of some blended pixels, each as (band, row, column)."""
-        parts = self._by_name(blended)
+    def unpack(self, blended: Floats, group: BandGroup) -> list[Bands]:
+        """Return one group of the layers' bands at some blended pixels."""
+        return group(self._by_name(blended))
+
+    def _merge(self, parts: Mapping[str, Floats]) -> list[Bands]:
+        """Return the layers that are made with all their bands at once."""
         layers = self._maker.merge(parts)
         if self._training_samples:
             layers[APPLICABILITY.name] = parts[APPLICABILITY.name]
-        return layers
+        return [Bands(key, 0, values) for key, values in layers.items()]
 
     def _by_name(self, packed: Floats) -> dict[str, Floats]:
         """Split a packed array into its named parts."""

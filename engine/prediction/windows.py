@@ -13,10 +13,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from rasterio.windows import Window, union
 
+from ...models.errors import RunFailure
+from ...models.graphs.sessions import Tensors
 from ...models.graphs.tensors import PREDICTORS
 from ..backends.runtime import IN_FLOAT32, Runtime
-from ..io.rasters.grid import overlap, split, within
-from ..io.rasters.writing import CHUNK
+from ..families.family import BandGroup, Bands
+from ..io.rasters.chunks import CHUNK, ChunkGatherer, split_from_corner
+from ..io.rasters.grid import overlap, within
 from ..support.arrays import Floats, Mask
 from ..support.threads import Pipeline
 from .plan import Plan
@@ -36,8 +39,17 @@ _SAMPLED_PIXELS = 50_000
 _FEWEST_PANEL_CHUNKS = 4
 """The narrowest panels are this many chunks wide."""
 
+_FEW_BANDS = 16
+"""Layers with up to this many bands in all can be held for a whole tile."""
+
+_UNPACKED_VALUES = 64 << 20
+"""The most values that the threads which make layers of whole chunks may hold together."""
+
 Area = Callable[[Window], Mask]
 """A function that takes a window of the outputs, and returns which of its pixels are wanted."""
+
+Piece = tuple[Window, list[Bands]]
+"""A window of the outputs, and some of the layers' bands in it."""
 
 
 @dataclass
@@ -87,6 +99,8 @@ class WindowPredictor:
         self._area = area
         self._tally = tally
         self._channels = sum(plan.footprint.channels.values())
+        self._gathers_chunks = outputs.bands > max(outputs.channels, _FEW_BANDS)
+        """Whether pixels wait for the rest of their chunk before they become layers, not after."""
         scene_pixels = scene.grid.width * scene.grid.height
         self._sample_step = 1 + int(math.sqrt(scene_pixels / _SAMPLED_PIXELS))
 
@@ -94,18 +108,18 @@ class WindowPredictor:
         """Split a window into panels of its full height, narrow enough to limit the memory used."""
         plan = self._plan
         # Each column of a panel holds the overlap with the next row of tiles, and a chunk's
-        # height of each output band.
+        # height of whatever waits for the rest of its chunk.
+        waiting = self._outputs.channels if self._gathers_chunks else self._outputs.bands
         overlap_values = max(1, plan.overlap * plan.footprint.zoom) * self._channels
-        width = _HELD_VALUES // (overlap_values + CHUNK * self._outputs.bands)
+        width = _HELD_VALUES // (overlap_values + CHUNK * waiting)
         raster = self._scene.raster
         if not raster.is_striped and raster.cached_columns < raster.grid.width:
             width = min(width, raster.cached_columns * plan.grid.width // raster.grid.width)
-        return split(window, max(_FEWEST_PANEL_CHUNKS, width // CHUNK) * CHUNK, plan.grid.height)
+        chunks = max(_FEWEST_PANEL_CHUNKS, width // CHUNK)
+        return split_from_corner(window, chunks * CHUNK, window.height)
 
-    def predict(
-        self, panel: Window, pipeline: Pipeline
-    ) -> Iterator[tuple[Window, dict[str, Floats]]]:
-        """Predict a panel piece by piece, and yield each piece's window and layers."""
+    def predict(self, panel: Window, pipeline: Pipeline) -> Iterator[Piece]:
+        """Predict a panel, and yield its layers piece by piece."""
         (top, bottom), (left, right) = panel.toranges()
         rows = clipped(self._plan.axes[0], top, bottom)
         columns = clipped(self._plan.axes[1], left, right)
@@ -113,11 +127,20 @@ class WindowPredictor:
         inferred = pipeline.map(self._infer, batches, self._runtime.workers)
         weighted = (self._take_weighted(tile) for batch in inferred for tile in batch)
         pieces = blend(rows, columns, weighted)
-        return pipeline.map(self._unpack_piece, pieces, self._runtime.helpers)
+        helpers = self._runtime.helpers
+        groups = self._outputs.groups
+        if self._gathers_chunks:
+            # Whole chunks are written at once, so only a few groups of bands are ever in memory.
+            gatherer = ChunkGatherer(panel)
+            pieces = (chunk for piece in pieces for chunk in gatherer.add(*piece))
+            group_values = CHUNK**2 * self._outputs.bands // len(groups)
+            helpers = max(1, min(helpers, _UNPACKED_VALUES // group_values))
+        steps = ((window, blended, group) for window, blended in pieces for group in groups)
+        return pipeline.map(self._unpack, steps, helpers)
 
-    def _unpack_piece(self, piece: tuple[Window, Floats]) -> tuple[Window, dict[str, Floats]]:
-        window, blended = piece
-        return window, self._outputs.unpack(blended)
+    def _unpack(self, step: tuple[Window, Floats, BandGroup]) -> Piece:
+        window, blended, group = step
+        return window, self._outputs.unpack(blended, group)
 
     def _take_weighted(self, tile: _Tile) -> Floats:
         """Count a tile in the tally, and return its weighted results. A skipped tile gives NaN."""
@@ -196,6 +219,18 @@ class WindowPredictor:
         if batch:
             yield batch
 
+    def _run(self, predictors: Floats) -> Tensors:
+        """Run the network. It has run on small tiles before, so a failure may be due to the size."""
+        try:
+            return self._runtime.run({PREDICTORS: predictors})
+        except RunFailure as error:
+            if all(self._plan.footprint.fixed):
+                raise
+            height, width = self._plan.tile
+            cause = f"{error.cause} on a tile of {width} × {height} pixels"
+            remedy = f"set TILE_SIZE to the size that it was trained on, or {error.remedy}"
+            raise RunFailure(self._scene.ensemble.name, cause, remedy) from error
+
     def _infer(self, batch: list[_Tile]) -> list[_Tile]:
         """Run the network on a batch, and give each tile its weighted results.
 
@@ -211,9 +246,7 @@ class WindowPredictor:
         inputs = [values for _, values, _ in to_run]
         while len(inputs) < self._runtime.batch:  # A short batch is filled up with its last tile.
             inputs.append(inputs[-1])
-        results = self._runtime.run(
-            {PREDICTORS: np.stack(inputs) if len(inputs) > 1 else inputs[0][None]}
-        )
+        results = self._run(np.stack(inputs) if len(inputs) > 1 else inputs[0][None])
         for index, (tile, values, valid) in enumerate(to_run):
             outputs = {name: results[name][index] for name in self._plan.footprint.channels}
             tile.weighted = weigh(self._outputs.parts(outputs, values), tile.row, tile.column)

@@ -32,8 +32,10 @@ def predict_scene(task: Task, paths: dict[str, Path], feedback: Feedback) -> Non
     Whenever memory runs out, the prediction starts again with tiles of half the side.
     """
     scene = task.scene
-    if scene.source is not scene.raster and (size := scene.grid.pixel_size):
-        feedback.info(f"{scene.raster.name} is resampled to the model's pixels of {size[0]:.4g} m.")
+    if scene.source is not scene.raster and (size := scene.ensemble.pixel_size):
+        across, down = (f"{side:.4g}" for side in size.sides)
+        sides = across if across == down else f"{across} × {down}"
+        feedback.info(f"{scene.raster.name} is resampled to the model's pixels of {sides} m.")
     if scene.has_samples and not task.settings.allow_out_of_range:
         check_units(scene, scene.sample_pixels())
     shrink = 1

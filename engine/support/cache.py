@@ -17,8 +17,8 @@ _MAX_AGE_SECONDS = 14 * 86_400
 _MAX_FOLDER_BYTES = 4 << 30
 
 _FILE_PATTERNS = {
-    "compiled": r"\d+\.blob",
-    "verdicts": r"[0-9a-f]{32}\.(msgpack|json)",
+    "compiled": r"\d+\.blob|[0-9a-f]{32}\.(blob|\d+)",
+    "verdicts": r"[0-9a-f]{32}\.(msgpack|json|\d+)",
     "training": r"[0-9a-f]{32}\.(pt|\d+)",
 }
 """The pattern of the file names that TerraSigma writes in each folder. Only these are deleted."""

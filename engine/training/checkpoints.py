@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import os
-import pickle
+import io
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ import torch
 
 from ...models.networks.member import Member
 from ..support.cache import cache_folder
+from ..support.seals import read_sealed, write_sealed
 from .learner import TrainingRun
 
 _PAUSE_FACTOR = 50
@@ -34,20 +34,20 @@ class Checkpoint:
         self._next_save = 0.0
 
     def load(self) -> dict[str, Any] | None:
-        """Return the saved state, or None if there is none that can be read."""
-        with suppress(OSError, RuntimeError, EOFError, pickle.UnpicklingError):
-            state: dict[str, Any] = torch.load(self._file, "cpu", weights_only=True)
-            return state
+        """Return the saved state, or None if there is none or it is damaged."""
+        if content := read_sealed(self._file):
+            with suppress(Exception):  # Unpickling can raise any kind of error.
+                state: dict[str, Any] = torch.load(io.BytesIO(content), "cpu", weights_only=True)
+                return state
         return None
 
     def save(self, state: Callable[[], dict[str, Any]]) -> None:
         """Save what `state` returns, unless saving would then take more than 2 % of the time."""
         start = time.monotonic()
         if start >= self._next_save:
-            partial = self._file.with_suffix(f".{os.getpid()}")
-            with suppress(OSError, RuntimeError):
-                torch.save(state(), partial)
-                partial.replace(self._file)
+            with suppress(OSError, RuntimeError), io.BytesIO() as content:
+                torch.save(state(), content)
+                write_sealed(self._file, content.getvalue())
             self._next_save = start + _PAUSE_FACTOR * (time.monotonic() - start)
 
     def remove(self) -> None:

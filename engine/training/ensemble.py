@@ -102,12 +102,14 @@ def _card(
     predictors, _ = chips.sampled(_APPLICABILITY_LABELS)
     folds = run.folds.of_sample[: len(predictors)]
     scaling = description.scaling(chips.pixel_sample)
+    size = chips.pixel_size
     overlaps = [a.overlap for a in architectures if a.overlap is not None]
     return Card(
         bands=description.bands(chips.pixel_sample, chips.band_names, chips.optional.tolist()),
         targets=list(targets),
         members=len(architectures),
-        pixel_size=chips.pixel_size,
+        pixel_size=size.sides if size else None,
+        pixel_size_is_true=bool(size and size.is_true),
         overlap=max(overlaps) if len(overlaps) == len(architectures) else None,
         applicability=applicability.fit(predictors.T, folds, [*scaling.centre], [*scaling.scale]),
         training=training,

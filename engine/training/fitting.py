@@ -80,7 +80,17 @@ class _Fit:
             "learners": [learner.state() for learner in self.learners],
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def resume(self, state: dict[str, Any]) -> bool:
+        """Go on from a saved state. If it does not fit, change nothing and return False."""
+        fresh = copy.deepcopy(self.state())
+        try:
+            self._restore(state)
+        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+            self._restore(fresh)
+            return False
+        return True
+
+    def _restore(self, state: dict[str, Any]) -> None:
         self.history = History(**state["history"])
         self.rule = StoppingRule(**state["rule"])
         self.best_weights = state["best_weights"]
@@ -133,8 +143,7 @@ def fit(
 ) -> History:
     """Train the members, and leave each learner's `average` with its best weights, pruned."""
     state = _Fit(learners, rule)
-    if saved := checkpoint.load():
-        state.restore(saved)
+    if (saved := checkpoint.load()) and state.resume(saved):
         feedback.info(f"Going on from step {state.rule.step} of an interrupted training.")
     reporter = _Reporter(deadline, feedback)
     last_step_by = deadline

@@ -132,11 +132,11 @@ def _deviation(member: RegressionMember, held_out: HeldOut) -> list[Scores]:
 def _optional_bands(teacher: Teacher, chips: Chips) -> list[bool]:
     """Return for each band whether the student may do without it.
 
-    It may only if the teacher may, and if the band is missing somewhere in the student's chips.
+    It may only if the teacher may, and if enough of the student's labels lack the band.
     """
     return [
-        band.optional and bool(was_missing)
-        for band, was_missing in zip(teacher.card.bands, chips.optional, strict=True)
+        band.optional and bool(is_often_missing)
+        for band, is_often_missing in zip(teacher.card.bands, chips.optional, strict=True)
     ]
 
 
@@ -154,13 +154,15 @@ def _card(
     errors = None
     if teacher.variance_count:
         errors = pooled([model.card.errors for model in ensemble.models])
+    size = chips.pixel_size
     return structs.replace(
         teacher.card,
         bands=bands,
         targets=list(targets),
         members=min(2, ensemble.members),  # Two stand-in members carry the epistemic variance.
         distribution="quantile" if teacher.variance_count == len(targets) else "normal",
-        pixel_size=chips.pixel_size,
+        pixel_size=size.sides if size else None,
+        pixel_size_is_true=bool(size and size.is_true),
         tile_size=None,
         overlap=student.STUDENT.overlap,
         errors=errors,

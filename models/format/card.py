@@ -131,6 +131,11 @@ class Card(Struct, frozen=True, kw_only=True):
     distribution: Literal["normal", "quantile"] = "normal"
     pixel_size: tuple[Positive, Positive] | None = None
     """The width and the height of the pixels that the model takes, in metres."""
+    pixel_size_is_true: bool = False
+    """Whether a trained model's `pixel_size` is that on the ground.
+
+    If not, it is in the nominal metres of the scenes' CRS, where a degree counts as at the equator.
+    """
     tile_size: Count | None = None
     """The default side of a tile in prediction, in pixels."""
     overlap: Annotated[int, Meta(ge=0, le=100_000)] | None = None

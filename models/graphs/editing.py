@@ -189,7 +189,7 @@ class Builder:
             except Exception as error:  # The converter passes on any error of its C++ code.
                 raise ModelError(
                     f"{name} uses ONNX operator set {opset(model)}, which cannot be converted to "
-                    f"{self._version} ({error}); export it again with that set."
+                    f"{self._version}; export it again with that set."
                 ) from error
         prefix = self._new_name("part") + "/"
         inner = onnx.compose.add_prefix_graph(model.graph, prefix)

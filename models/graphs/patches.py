@@ -8,6 +8,7 @@ places as it would for the whole tile.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -33,6 +34,8 @@ def can_run_on_patches(stages: Stages, footprint: Footprint) -> bool:
     """Return whether a patch with enough context gets the values that the whole tile has there."""
     if any(footprint.fixed) or any(footprint.margin) or footprint.zoom > 1:
         return False
+    if footprint.remainder or footprint.is_square:
+        return False
     graphs = filter(None, (stages.before, stages.core))
     return not any(
         _WHOLE_TILE_OPERATORS.match(node.op_type) for graph in graphs for node in graph.graph.node
@@ -45,7 +48,7 @@ def patch_step(footprint: Footprint) -> int:
     A patch begins at a multiple of the step, and is smaller than the tile by such a multiple. Its
     pixels are then pooled in the same groups as in the tile.
     """
-    return max(32, footprint.multiple)
+    return math.ceil(32 / footprint.multiple) * footprint.multiple
 
 
 class PatchSession:

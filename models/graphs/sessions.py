@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx
 import onnxruntime
 
-from ..errors import ModelError
+from ..errors import RunFailure
 from . import weights
 
 Tensors = Mapping[str, Any]
@@ -26,15 +27,49 @@ _NO_MEMORY_PHRASES = (
 )
 """Phrases by which a runtime's error message shows that memory ran out."""
 
+_CAUSES = {
+    r"CUDA|CUDNN|CUBLAS": ("the GPU's libraries fail on it", "set DEVICE to cpu"),
+    r"Unsupported model IR version|[Oo]pset \d+ is under development|opset.* is till": (
+        "it has a newer version of ONNX than this engine knows",
+        "export it with an older operator set, such as 17",
+    ),
+    r"(?:No Op registered for|Could not find an implementation for) (\w+)": (
+        "ONNX Runtime does not have its operator {} for these data",
+        "export it in float32, with standard ONNX operators",
+    ),
+    r"while running (\w+) node|Op \((\w+)\)|of operator \((\w+)\)": (
+        "one of its {} steps fails",
+        "export the model again",
+    ),
+    r"": ("its network is damaged or not supported", "export or import the model again"),
+}
+"""The cause and the remedy in plain words, by a pattern in the runtime's own message.
+
+That message is not shown, because it is about the runtime's source code.
+"""
+
 
 def failure(name: str, error: Exception) -> Exception:
-    """Return a runtime's exception as a `MemoryError` or a `ModelError`, to be raised."""
+    """Return a runtime's exception as a `MemoryError` or a `RunFailure`, to be raised."""
     text = " ".join(str(error).split())
     if isinstance(error, MemoryError) or any(
         phrase in text.lower() for phrase in _NO_MEMORY_PHRASES
     ):
         return MemoryError(text)
-    return ModelError(f"{name} cannot be run ({text[-400:]}); export or import the model again.")
+    match = next(filter(None, (re.search(pattern, text) for pattern in _CAUSES)))
+    cause, remedy = _CAUSES[match.re.pattern]
+    cause = cause.format(*filter(None, match.groups()))
+    return RunFailure(name, cause, remedy)
+
+
+def failure_on_every_side(name: str, error: RunFailure) -> RunFailure:
+    """Return the error for a network with free sides that has failed on all that were tried."""
+    return RunFailure(
+        name,
+        f"{error.cause} on tiles of every size that was tried",
+        "export it again, or if it takes one size only, give that as TILE_SIZE in "
+        "“Import a model” (importmodel)",
+    )
 
 
 class Session:

@@ -12,6 +12,3 @@ QUANTILES = "member_quantiles"
 
 SHAPE = ("batch", None, "rows", "columns")
 """The shape that a graph declares for its outputs."""
-
-TRIAL_SIZES = (64, 128, 256, 512)
-"""The sides of the tiles on which a model is tried, if it does not fix its own tile size."""

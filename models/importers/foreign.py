@@ -7,7 +7,7 @@ In names of axes, N is the batch, C the channel, H the row and W the column.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import onnx
@@ -16,10 +16,13 @@ from ..errors import ModelError
 from ..format.card import Band, Card, Target
 from ..format.model import Model, predictors
 from ..graphs import editing
-from ..graphs.sessions import Session
-from ..graphs.tensors import MEANS, PREDICTORS, SHAPE, TRIAL_SIZES, VARIANCES
+from ..graphs.tensors import MEANS, PREDICTORS, SHAPE, VARIANCES
+from .outputs import Output, TrialRuns
 
 _FLOAT_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
+
+_END = 2**31 - 1
+"""As the end of a slice, this means the end of the axis."""
 
 _Channel = tuple[str, int]
 """The name of an output, and the index of one of its channels."""
@@ -53,19 +56,10 @@ class Meaning:
     """Whether the network gets 0 for a missing value. If not, the caller must fill those values."""
     smaller_output: str | None = None
     """What an output smaller than the input is: `centred`, or `coarser` over the same ground."""
-    channel_names: dict[str, list[str]] = field(default_factory=dict)
-    """The names of each output's channels, where they are known."""
-
-
-@dataclass(frozen=True)
-class _Output:
-    """The shape of an output that is a map."""
-
-    channels: int
-    size: tuple[int, int]
-    """The height and the width."""
-    axes: str
-    """The order of the axes: `NCHW`, `NHWC` or `NHW`."""
+    tile_size: int | None = None
+    """A side that the network is said to take. It is tried if no usual side works."""
+    channel_names: Callable[[str, int], Sequence[str]] | None = None
+    """A function that takes an output and its number of channels, and returns their names."""
 
 
 def _has_channels_last(graph_input: onnx.ValueInfoProto, name: str, declared: bool | None) -> bool:
@@ -94,47 +88,7 @@ def _has_channels_last(graph_input: onnx.ValueInfoProto, name: str, declared: bo
     )
 
 
-def _trial_run(
-    graph: onnx.ModelProto, name: str, shape: Sequence[int | None], channels_last: bool
-) -> tuple[tuple[int, int], dict[str, _Output]]:
-    """Run the graph on a tile of zeros. Return the tile's size, and the outputs that are maps.
-
-    The run is needed because the shapes that a graph declares for its outputs are often missing or
-    wrong. `shape` is the input's, as NCHW. If it leaves the tile's size open, several are tried.
-    """
-    [graph_input] = editing.inputs(graph)
-    session = Session(graph, name, optimise=False)
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(graph_input.type.tensor_type.elem_type)
-    batch, bands = shape[0] or 1, shape[1] or 1
-    for side in TRIAL_SIZES:
-        height, width = shape[2] or side, shape[3] or side
-        sizes = (batch, height, width, bands) if channels_last else (batch, bands, height, width)
-        try:
-            results = session({graph_input.name: np.zeros(sizes, dtype)})
-            break
-        except ModelError:
-            if side == TRIAL_SIZES[-1]:
-                raise
-    outputs = {}
-    for output, value in results.items():
-        output_shape = np.shape(value) if isinstance(value, np.ndarray) else ()
-        if len(output_shape) == 3:
-            outputs[output] = _Output(1, output_shape[1:], "NHW")
-        elif len(output_shape) == 4:
-            fits_nchw = output_shape[2:] == (height, width)
-            fits_nhwc = output_shape[1:3] == (height, width)
-            # If both orders fit the tile, or neither does, the output has the order of the input.
-            is_nhwc = channels_last if fits_nchw == fits_nhwc else fits_nhwc
-            if is_nhwc:
-                outputs[output] = _Output(output_shape[3], output_shape[1:3], "NHWC")
-            else:
-                outputs[output] = _Output(output_shape[1], output_shape[2:], "NCHW")
-    return (height, width), outputs
-
-
-def _named_channels(
-    names: Sequence[str], outputs: dict[str, _Output], model: str
-) -> list[_Channel]:
+def _named_channels(names: Sequence[str], outputs: dict[str, Output], model: str) -> list[_Channel]:
     """Return the channels that names such as `y` and `y:2` stand for."""
     channels: list[_Channel] = []
     for name in names:
@@ -152,7 +106,7 @@ def _named_channels(
 
 
 def _means_and_spreads(
-    meaning: Meaning, outputs: dict[str, _Output], name: str
+    meaning: Meaning, outputs: dict[str, Output], name: str
 ) -> tuple[list[_Channel], list[_Channel]]:
     """Return the channels of the means and of the spreads. Refuse them if they do not match."""
     means = _named_channels(meaning.mean, outputs, name)
@@ -207,7 +161,8 @@ def adapt(graph: onnx.ModelProto, name: str, meaning: Meaning) -> Model:
     """
     shape, channels_last = _input_shape(graph, name, meaning)
     bands = shape[1] or 0
-    tile, outputs = _trial_run(graph, name, shape, channels_last)
+    runs = TrialRuns(graph, name, shape, channels_last, meaning.tile_size)
+    outputs = runs.outputs
     means, spreads = _means_and_spreads(meaning, outputs, name)
     first_mean, _ = means[0]
     size = outputs[first_mean].size
@@ -221,17 +176,11 @@ def adapt(graph: onnx.ModelProto, name: str, meaning: Meaning) -> Model:
     builder = editing.Builder(editing.opset(graph))
     inner = builder.include(graph, _network_input(builder, graph, meaning, channels_last), name)
     maps = {output: _as_nchw(builder, inner[output], outputs[output].axes) for output in same_size}
-
-    def size_for_doubled_tile() -> tuple[int, int]:
-        doubled = [*shape[:2], 2 * tile[0], 2 * tile[1]]
-        _, larger_outputs = _trial_run(graph, name, doubled, channels_last)
-        return larger_outputs[first_mean].size
-
-    has_fixed_tile = any(shape[2:])
-    measure_doubled = None if has_fixed_tile else size_for_doubled_tile
-    if _is_coarser(name, meaning.smaller_output, tile, size, measure_doubled):
-        zoom = [1.0, 1.0, tile[0] / size[0], tile[1] / size[1]]
-        maps = {key: builder.add("Resize", value, "", zoom) for key, value in maps.items()}
+    if zoom := runs.coarseness(first_mean, meaning.smaller_output):
+        maps = {key: builder.add("Resize", maps[key], "", [1.0, 1.0, *zoom]) for key in maps}
+    elif meaning.smaller_output == "centred" and any(odd := runs.odd_margins(first_mean)):
+        # The margin after the output is the wider one. Dropping a pixel makes the two equal.
+        maps = {key: builder.add("Slice", maps[key], odd, [_END] * 2, [2, 3]) for key in maps}
 
     def gather(channels: Sequence[_Channel]) -> str:
         """Return one tensor with these channels, in this order."""
@@ -247,17 +196,18 @@ def adapt(graph: onnx.ModelProto, name: str, meaning: Meaning) -> Model:
         results[VARIANCES] = _as_variance(builder, gather(spreads), meaning)
 
     def target_name(output: str, index: int) -> str | None:
-        names = meaning.channel_names.get(output, [])
+        count = outputs[output].channels
+        names = meaning.channel_names(output, count) if meaning.channel_names else []
         if index < len(names) and names[index]:
             return names[index]
         if (output, index) in means and len(meaning.mean) == 1:
             return None
-        return output if outputs[output].channels == 1 else f"{output} {index + 1}"
+        return output if count == 1 else f"{output} {index + 1}"
 
     targets = [Target(target_name(*channel), has_variance=bool(spreads)) for channel in means]
     targets += [Target(target_name(*channel), has_variance=False) for channel in further]
     card = Card(bands=[Band()] * bands, targets=targets)
-    adapted = builder.finish(predictors(shape), results, SHAPE)
+    adapted = builder.finish(predictors(runs.shape), results, SHAPE)
     return Model(name, card, adapted, takes_missing=meaning.fill)
 
 
@@ -294,29 +244,3 @@ def _as_nchw(builder: editing.Builder, tensor: str, axes: str) -> str:
     if axes == "NHW":
         return builder.add("Unsqueeze", tensor, [1])
     return builder.add("Transpose", tensor, perm=[0, 3, 1, 2]) if axes == "NHWC" else tensor
-
-
-def _is_coarser(
-    name: str,
-    declared: str | None,
-    tile: tuple[int, int],
-    size: tuple[int, int],
-    measure_doubled: Callable[[], tuple[int, int]] | None,
-) -> bool:
-    """Return whether an output of this `size` covers the whole tile with larger pixels.
-
-    A smaller output may also be the tile's middle. If the network takes tiles of any size,
-    `measure_doubled` gives the output's size for a tile twice as large, which tells the two cases
-    apart. Otherwise the case must be `declared`.
-    """
-    if size[0] >= tile[0] or tile[0] % size[0] or tile[1] % size[1] or size == (1, 1):
-        return False
-    if measure_doubled:
-        return measure_doubled()[0] == 2 * size[0]
-    if declared is None:
-        raise ModelError(
-            f"{name} turns {tile[1]} × {tile[0]} pixels into {size[1]} × {size[0]}, which may be "
-            "the tile's middle or all of it at a coarser resolution; say which with "
-            "SMALLER_OUTPUT in “Import a model” (importmodel)."
-        )
-    return declared == "coarser"

@@ -79,6 +79,20 @@ def test_an_interrupted_job_goes_on_from_its_parts(job):
     check()
 
 
+def test_damaged_parts_are_made_again(job):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        logged("predict", Midway(interrupt), **job)
+    empty, cut, swapped, *whole = Path().glob(".terrasigma-parts-*/*.npz")
+    empty.write_bytes(b"")
+    cut.write_bytes(cut.read_bytes()[:-100])
+    swapped.write_bytes(whole[0].read_bytes())
+    assert f"{len(whole)} of 15 parts are there" in logged("predict", **job)
+    check()
+
+
 @pytest.mark.parametrize(
     "extent", ["500370,509990,4994400,4999910", "505000,505400,4996000,4996300"]
 )

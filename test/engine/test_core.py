@@ -17,6 +17,7 @@ from terrasigma.engine.data.labels.settings import LabelSettings
 from terrasigma.engine.data.labels.truth import open_truth
 from terrasigma.engine.data.pairing import Located
 from terrasigma.engine.families.regression.learning import RegressionLearning
+from terrasigma.engine.io.rasters.pixel_sizes import PixelSize
 from terrasigma.engine.io.rasters.reading import Raster
 from terrasigma.engine.io.tags import Layer
 from terrasigma.engine.prediction.settings import PredictionSettings
@@ -48,7 +49,7 @@ def chips_of(folder, scenes, labels=(), points=None):
     located = [Located.of(path) for path in scenes]
     truth = open_truth(LabelSettings(labels, points, ["v"], (), 0.5), located, Log())
     with Raster(scenes[0]) as first:
-        reading = SceneReading(first.names, None, first.name, first.grid.pixel_size)
+        reading = SceneReading(first.names, None, first.name, PixelSize.of(first.grid))
     chips = Chips(reading, located, truth, folder)
     chips.read(math.inf, Log())
     return chips

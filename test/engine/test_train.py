@@ -176,7 +176,7 @@ def test_dates_of_one_place_are_paired_by_name(steps, place):
     log = logged("train", inputs=scenes, labels=labels[::-1], members=1, model="m.onnx")
     assert "The labels of gmi_0101.tif come from target_0101.tif.\n" in log
     assert rmse(predict(scenes[0], "m.onnx"), read(labels[0])) < 3
-    unnamed = [raster(f"{name}.tif", noise(64, 64), **place) for name in ("x", "y")]
+    unnamed = [raster(f"{name}.tif", noise(64, 64, seed=ord(name)), **place) for name in "xy"]
     refused(
         "unclear which scene x.tif in LABELS belongs to",
         "train",

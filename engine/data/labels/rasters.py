@@ -16,8 +16,11 @@ from ...io.rasters.resampling import aligned
 from ...support.arrays import Floats
 from ...support.feedback import Feedback
 from ...support.names import counted
-from ..bands import match_bands
-from ..pairing import Located, pair
+from ..file_names import stem
+from ..pairing import Located, Match, are_located, unclear
+from ..quantities import are_known_to_differ, quantity_in_file_name
+from ..targets import band_targets, check_units, find_targets, is_named, unmatched
+from .rivals import pair_without_rivals
 from .samples import Samples, SceneLabels, samples_of
 from .settings import LabelSettings
 
@@ -54,63 +57,106 @@ class RasterLabels:
         self.name = self._first_name = labels[0].name
         if len(labels) > 1:
             self.name += f" (with {len(labels) - 1} more)"
-        self._labels_of_scene = pair(scenes, labels, "LABELS")
-        self._qualities_of_label = _pair_qualities(labels, qualities)
         with Raster(labels[0].path) as first:
-            self.targets = [
-                Target(name, units) for name, units in zip(first.names, first.units, strict=True)
-            ]
+            self.targets = _targets_in(first)
+
+        self._qualities_of_label = _pair_qualities(labels, qualities)
+        self._labels_of_scene = pair_without_rivals(scenes, labels, "LABELS", self._open)
+        self.paths_of_scene = [
+            [found.raster.path for found in of_scene] for of_scene in self._labels_of_scene
+        ]
+        """The paths of each scene's label rasters."""
         _log_pairs(scenes, self._labels_of_scene, feedback)
-        used = {label.path for paired in self._labels_of_scene for label in paired}
+        used = {path for paths in self.paths_of_scene for path in paths}
+        for label in labels:
+            if qualities and label.path in used and not self._qualities_of_label[label.path]:
+                raise Refusal(
+                    f"No raster in QUALITY belongs to {label.name}; give one for each label raster."
+                )
+        if not used and are_located([*scenes, *labels]):
+            raise Refusal(f"{self.name} lies outside every scene; check the CRS of both.")
+        if not used:
+            raise unclear(labels[0], "LABELS", scenes)
         if unused := [label.name for label in labels if label.path not in used]:
-            if not used:
-                raise Refusal(f"{self.name} lies outside every scene; check the CRS of both.")
-            feedback.warning(f"These labels lie outside every scene: {', '.join(unused)}.")
+            feedback.warning(
+                "These labels are not used, because they lie outside every scene, or because "
+                f"others suit the scenes' names or dates better: {', '.join(unused)}."
+            )
 
     @contextmanager
     def on(self, scene: int, grid: Grid) -> Iterator[SceneLabels]:
         """Open a scene's label rasters, and yield a function that reads any window of this grid."""
         with ExitStack() as stack:
-            sources = []
-            for label in self._labels_of_scene[scene]:
-                raster = stack.enter_context(Raster(label.path))
-                self._match_targets(raster)
-                qualities = [
-                    aligned(
-                        stack.enter_context(Raster(quality.path, Content.CODES)),
-                        raster.grid,
-                        quality.name,
-                    )
-                    for quality in self._qualities_of_label.get(label.path, ())
-                ]
-                source: BandSource = raster
-                if qualities:
-                    source = _QualityFiltered(raster, qualities, self._settings.min_quality)
-                sources.append(aligned(source, grid, label.name))
-            yield lambda window: _read_samples(sources, window)
+            ranks: list[list[BandSource]] = []
+            best_of_rank = None
+            for found in self._labels_of_scene[scene]:
+                if best_of_rank is None or best_of_rank.beats(found):
+                    best_of_rank = found
+                    ranks.append([])
+                source = stack.enter_context(self._open(found.raster))
+                ranks[-1].append(aligned(source, grid, found.raster.name))
+            yield lambda window: _read_samples(ranks, window)
+
+    @contextmanager
+    def _open(self, label: Located) -> Iterator[BandSource]:
+        """Open a label raster, with its bands in the targets' order and without its poor labels."""
+        with ExitStack() as stack:
+            raster = stack.enter_context(Raster(label.path))
+            self._match_targets(raster)
+            qualities = [
+                aligned(stack.enter_context(_open_quality(quality)), raster.grid, quality.name)
+                for quality in self._qualities_of_label.get(label.path, ())
+            ]
+            if qualities:
+                yield _QualityFiltered(raster, qualities, self._settings.min_quality)
+            else:
+                yield raster
 
     def _match_targets(self, raster: Raster) -> None:
         """Put a label raster's bands in the order of the targets, or refuse it if they differ.
 
-        The first label raster sets the targets. A single band may have any name, such as a date.
+        The first label raster sets the targets. A single band may have any name, such as a date,
+        except that of another quantity.
         """
         if raster.count != len(self.targets):
             raise Refusal(
                 f"{raster.name} has {counted(raster.count, 'band')} and {self._first_name} has "
                 f"{len(self.targets)}; give label rasters with one band for each target."
             )
+        offered = _targets_in(raster)
         if raster.count > 1:
-            names = [target.name for target in self.targets]
-            raster.select(match_bands(raster, names, None, self._first_name))
-        for units, target in zip(raster.units, self.targets, strict=True):
-            if units and target.units and units != target.units:
-                raise Refusal(
-                    f"{raster.name} is in {units}, but {self._first_name} is in {target.units}; "
-                    "give labels in the same units."
-                )
+            positions = find_targets(self.targets, offered)
+            if positions is None:
+                raise unmatched(raster.name, offered, self._first_name, self.targets)
+            raster.select([raster.bands[position] for position in positions])
+            offered = [offered[position] for position in positions]
+        elif are_known_to_differ(offered[0].name, self.targets[0].name):
+            raise Refusal(
+                f"{raster.name} holds {offered[0].name} and {self._first_name} holds "
+                f"{self.targets[0].name}. To use both as target variables, join them into one "
+                "label raster with the algorithm Stack bands."
+            )
+        check_units(raster.name, offered, self._first_name, self.targets)
 
     def summarise(self, feedback: Feedback) -> None:
         """Log nothing. The label rasters were listed when they were paired with the scenes."""
+
+
+def _targets_in(raster: Raster) -> list[Target]:
+    """Return the target in each band. A single band without a name may take that of its file."""
+    targets = band_targets(raster)
+    if len(targets) == 1 and not is_named(targets[0]):
+        return [
+            Target(quantity_in_file_name(stem(raster.path)) or targets[0].name, targets[0].units)
+        ]
+    return targets
+
+
+def _open_quality(quality: Located) -> Raster:
+    """Open the first band of a quality raster, which is the only one that counts."""
+    raster = Raster(quality.path, Content.CODES)
+    raster.select(raster.bands[:1])
+    return raster
 
 
 def _pair_qualities(
@@ -119,21 +165,18 @@ def _pair_qualities(
     """Return the quality rasters of each label raster, by the label raster's path."""
     if not qualities:
         return {}
-    by_path = {}
-    for label, paired in zip(labels, pair(labels, qualities, "QUALITY"), strict=True):
-        if not paired:
-            raise Refusal(
-                f"No raster in QUALITY belongs to {label.name}; give one for each label raster."
-            )
-        by_path[label.path] = paired
-    return by_path
+    matches = pair_without_rivals(labels, qualities, "QUALITY", _open_quality)
+    return {
+        label.path: [found.raster for found in of_label]
+        for label, of_label in zip(labels, matches, strict=True)
+    }
 
 
 def _log_pairs(
-    scenes: Sequence[Located], labels_of_scene: Sequence[Sequence[Located]], feedback: Feedback
+    scenes: Sequence[Located], labels_of_scene: Sequence[Sequence[Match]], feedback: Feedback
 ) -> None:
     for scene, labels in list(zip(scenes, labels_of_scene, strict=True))[:_MOST_LOGGED_SCENES]:
-        if names := ", ".join(label.name for label in labels):
+        if names := ", ".join(found.raster.name for found in labels):
             feedback.info(f"The labels of {scene.name} come from {names}.")
         else:
             feedback.info(f"There are no labels for {scene.name}.")
@@ -141,14 +184,25 @@ def _log_pairs(
         feedback.info(f"… and {counted(len(scenes) - _MOST_LOGGED_SCENES, 'more scene')}.")
 
 
-def _read_samples(sources: Sequence[BandSource], window: Window) -> Samples | None:
-    """Return the labels in a window. Where label rasters overlap, their values are averaged."""
-    if not sources:
+def _average(sources: Sequence[BandSource], window: Window) -> Floats:
+    """Return a window of some label rasters, averaged where they overlap."""
+    if len(sources) == 1:
+        return sources[0].read(window)
+    stacked = np.array([source.read(window) for source in sources])
+    counts = (~np.isnan(stacked)).sum(axis=0, dtype=np.float32)
+    with np.errstate(invalid="ignore"):
+        average: Floats = np.nansum(stacked, axis=0) / counts
+    return average
+
+
+def _read_samples(ranks: Sequence[Sequence[BandSource]], window: Window) -> Samples | None:
+    """Return the labels in a window, from rasters that are ranked by how well they suit the scene.
+
+    Each pixel takes its value from the best rank that has one.
+    """
+    if not ranks:
         return None
-    values = sources[0].read(window)
-    if len(sources) > 1:
-        stacked = np.array([values, *(source.read(window) for source in sources[1:])])
-        counts = (~np.isnan(stacked)).sum(axis=0, dtype=np.float32)
-        with np.errstate(invalid="ignore"):
-            values = np.nansum(stacked, axis=0) / counts
+    values = _average(ranks[0], window)
+    for sources in ranks[1:]:
+        values = np.where(np.isnan(values), _average(sources, window), values)
     return samples_of(values)

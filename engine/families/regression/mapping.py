@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -25,6 +26,7 @@ from ...io.tags import Layer
 from ...statistics.mixtures import Mixture
 from ...statistics.moments import merge_moments
 from ...support.arrays import Floats
+from ..family import Bands
 
 SD_SHARE = 0.05
 """A faster precision may move a mean or a standard deviation by this share of the latter."""
@@ -151,7 +153,10 @@ class RegressionRequest:
 
 
 class RegressionLayers:
-    """Merges the members' outputs into the requested layers. This is a `family.LayerMaker`."""
+    """Merges the members' outputs into the requested layers. This is a `family.LayerMaker`.
+
+    Quantiles and exceedance are made for one target at a time, as `family.HasBandGroups` allows.
+    """
 
     def __init__(self, request: RegressionRequest, models: Sequence[Model], name: str) -> None:
         self._request = request
@@ -168,6 +173,8 @@ class RegressionLayers:
         self.tolerance = RegressionTolerance(self._members)
         self.outputs = self._needed_outputs()
         self.layers = self._describe_layers()
+        distributions = variance_count(models) if self._values else 0
+        self.band_groups = [partial(self._from_mixture, target) for target in range(distributions)]
 
     def _check_models(self) -> None:
         why_no_variance = None
@@ -220,8 +227,6 @@ class RegressionLayers:
         means, variances = _by_member(outputs, self._members)
         moments = [role for role in self._request.roles if role not in self._values]
         layers = merge_moments(means, variances, moments)
-        if self._values and variances is not None:
-            layers |= self._from_mixtures(means, variances, outputs.get(QUANTILES))
         if self._request.of_each_member:
             for index in range(self._members):
                 layers[_member_key(index, _MEAN)] = means[index]
@@ -229,44 +234,47 @@ class RegressionLayers:
                     layers[_member_key(index, _VARIANCE)] = variances[index]
         return layers
 
-    def _from_mixtures(
-        self, means: Floats, variances: Floats, knots: Floats | None
-    ) -> dict[str, Floats]:
-        """Return the quantiles and the exceedance of the mixture of the members' distributions.
+    def _from_mixture(self, target: int, outputs: Mapping[str, Floats]) -> list[Bands]:
+        """Return a target's quantiles and exceedance, from the mixture of the members.
 
         A member without knots has a normal distribution.
         """
-        targets = variances.shape[1]
-        size = variances.shape[2:]
+        size = outputs[MEANS].shape[1:]
         pixels = math.prod(size)
         is_normal = np.repeat(
             [QUANTILES not in model.outputs for model in self._models],
             [model.card.members for model in self._models],
         )
-        if knots is not None:
-            knots = knots.reshape(-1, means.shape[1], KNOTS, pixels)
-        normal_means = means[is_normal].reshape(-1, means.shape[1], pixels)
-        normal_variances = variances[is_normal].reshape(-1, targets, pixels)
+        normal_means, normal_variances = (
+            outputs[name].reshape(self._members, -1, *size)[is_normal, target].reshape(-1, pixels)
+            for name in (MEANS, VARIANCES)
+        )
+        knots = None
+        if QUANTILES in outputs:
+            by_target = outputs[QUANTILES].reshape(np.sum(~is_normal), -1, KNOTS, *size)
+            knots = by_target[:, target].reshape(-1, KNOTS, pixels)
         layers = {
-            role: np.full((targets, len(values), pixels), np.nan, np.float32)
+            role: np.full((len(values), pixels), np.nan, np.float32)
             for role, values in self._values.items()
         }
-        for target, start in product(range(targets), range(0, pixels, _PIXELS_AT_ONCE)):
+        for start in range(0, pixels, _PIXELS_AT_ONCE):
             span = slice(start, start + _PIXELS_AT_ONCE)
-            member_knots = normal_knots(
-                normal_means[:, target, span], normal_variances[:, target, span]
-            ).swapaxes(0, 1)
+            member_knots = normal_knots(normal_means[:, span], normal_variances[:, span])
+            member_knots = member_knots.swapaxes(0, 1)
             if knots is not None:
-                given = knots[:, target, :, span]
+                given = knots[..., span]
                 member_knots = np.concatenate([member_knots, given]) if len(member_knots) else given
             if np.isnan(member_knots[0, 0]).all():
                 continue
             mixture = Mixture(member_knots, *self._bounds(target))
             if _QUANTILES in layers:
-                layers[_QUANTILES][target, :, span] = mixture.quantiles(self._values[_QUANTILES])
+                layers[_QUANTILES][:, span] = mixture.quantiles(self._values[_QUANTILES])
             for band, threshold in enumerate(self._values.get(_EXCEEDANCE, ())):
-                layers[_EXCEEDANCE][target, band, span] = mixture.exceedance(threshold)
-        return {role: values.reshape(-1, *size) for role, values in layers.items()}
+                layers[_EXCEEDANCE][band, span] = mixture.exceedance(threshold)
+        return [
+            Bands(role, target * len(values), values.reshape(-1, *size))
+            for role, values in layers.items()
+        ]
 
     def _bounds(self, target: int) -> tuple[float | None, float | None]:
         """Return the bounds that all the members' distributions of a target keep."""

@@ -16,13 +16,16 @@ from rasterio.windows import Window
 
 from ....jobs import roles
 from ....jobs.errors import Refusal
+from ...data.labels.truth import Truth
 from ...data.pairing import Located, pair
+from ...data.targets import band_targets, check_units, select_like_mean
 from ...io.rasters.reading import Raster
 from ...io.rasters.resampling import aligned
-from ...io.tags import Tags, check_alike
+from ...io.tags import SCENE_FIELDS, Tags, check_alike
 from ...statistics.scores.scorer import Forecast
 from ...support.arrays import Floats, Integers
 from ...support.names import counted
+from .scored_bands import distribution_bands, positions_in_mean, select_in_baseline
 
 _MEAN, _VARIANCE = roles.MEAN.name, roles.VARIANCE.name
 _QUANTILES, _EXCEEDANCE = roles.QUANTILES.name, roles.EXCEEDANCE.name
@@ -50,9 +53,9 @@ class ScoredLayers:
     thresholds: Sequence[float]
 
 
-def _scene_id(path: str) -> str | None:
+def _tags(path: str) -> Tags:
     with Raster(path) as raster:
-        return Tags.of(raster).scene_id
+        return Tags.of(raster)
 
 
 def _match_to_means(means: Sequence[Located], paths: Sequence[str], parameter: str) -> list[str]:
@@ -63,10 +66,12 @@ def _match_to_means(means: Sequence[Located], paths: Sequence[str], parameter: s
     """
     if len(means) == 1:
         return list(paths)
-    ids = [_scene_id(mean.path) for mean in means]
-    path_by_id = {_scene_id(path): path for path in paths}
-    if None not in path_by_id and len(path_by_id) == len(ids) and set(ids) == set(path_by_id):
-        return [path_by_id[scene_id] for scene_id in ids]
+    mean_tags, tags = [_tags(mean.path) for mean in means], [_tags(path) for path in paths]
+    for field in SCENE_FIELDS:
+        ids = [getattr(of_mean, field) for of_mean in mean_tags]
+        path_by_id = {getattr(own, field): path for own, path in zip(tags, paths, strict=True)}
+        if None not in path_by_id and len(path_by_id) == len(ids) and set(ids) == set(path_by_id):
+            return [path_by_id[scene_id] for scene_id in ids]
     matched = []
     paired = pair(means, [Located.of(path) for path in paths], parameter)
     for mean, candidates in zip(means, paired, strict=True):
@@ -128,51 +133,13 @@ def product_name(rasters: Sequence[Located]) -> str:
     return prefix if len(set(names)) == 1 else f"{prefix.rstrip('0123456789')}…"
 
 
-def _band_indices(
-    raster: Raster, role: str, given: Sequence[float], targets: int
-) -> list[dict[float, int]]:
-    """Return, for each target, the index of the band of each level or threshold, in rising order.
-
-    The levels or thresholds come from the bands' tags. Without such tags, the `given` ones are
-    used, and the raster must have all the bands of one target before those of the next.
-    """
-    tags_by_band = [raster.dataset.tags(band) for band in raster.bands]
-    indices: list[dict[float, int]] = [{} for _ in range(targets)]
-    band_tag = roles.ROLES[role].band_tag
-    if all(band_tag in tags for tags in tags_by_band):
-        for index, tags in enumerate(tags_by_band):
-            if (target := int(tags.get("TARGET", 1))) <= targets:
-                indices[target - 1][round(float(tags[band_tag]), 12)] = index
-    elif len(given) * targets == raster.count:
-        for index in range(raster.count):
-            target, position = divmod(index, len(given))
-            indices[target][round(given[position], 12)] = index
-    else:
-        parameter = "QUANTILE_LEVELS" if role == _QUANTILES else "THRESHOLDS"
-        raise Refusal(
-            f"{raster.name} does not say what its {raster.count} bands are. "
-            f"Give one number for each band in {parameter}."
-        )
-    return [dict(sorted(of_target.items())) for of_target in indices]
-
-
-def _select_targets(raster: Raster, targets: int) -> None:
-    """Select one band for each target. Only a raster with a role in its tags may have more."""
-    if raster.count < targets or (raster.count > targets and not Tags.of(raster).role):
-        raise Refusal(
-            f"{raster.name} has {counted(raster.count, 'band')}, but the labels have {targets}. "
-            "Give a raster with one band for each target variable."
-        )
-    raster.select(raster.bands[:targets])
-
-
 class SceneMaps:
     """The open rasters of one scene. The baselines are read on the grid of the mean."""
 
     def __init__(
-        self, files: SceneFiles, layers: ScoredLayers, targets: int, stack: ExitStack
+        self, files: SceneFiles, layers: ScoredLayers, truth: Truth, stack: ExitStack
     ) -> None:
-        """Open and check the files. `targets` is the number of targets, and `stack` closes them."""
+        """Open and check the files, and find the targets of `truth` in them. `stack` closes them."""
         self.mean = stack.enter_context(Raster(files.mean.path))
         self._others = {
             role: stack.enter_context(Raster(path)) for role, path in files.others.items()
@@ -185,22 +152,29 @@ class SceneMaps:
         rasters = [self.mean, *self._others.values(), *baselines]
         self.files = [file for raster in rasters for file in raster.files]
 
-        for raster in (self.mean, self._others.get(_VARIANCE), *baselines):
-            if raster is not None:
-                _select_targets(raster, targets)
-        self._baselines = [aligned(raster, self.mean.grid, raster.name) for raster in baselines]
-        self.levels = self._bands_of(_QUANTILES, layers.quantile_levels, targets)
+        variance = self._others.get(_VARIANCE)
+        positions = positions_in_mean(self.mean, truth, variance.count if variance else None)
+        if variance:
+            select_like_mean(variance, self.mean, positions)
+        self.levels = self._bands_of(_QUANTILES, layers.quantile_levels, positions)
         """For each target, the index of the band of each quantile level."""
-        self.thresholds = self._bands_of(_EXCEEDANCE, layers.thresholds, targets)
+        self.thresholds = self._bands_of(_EXCEEDANCE, layers.thresholds, positions)
         """For each target, the index of the band of each threshold."""
+        self.mean.select([self.mean.bands[position] for position in positions])
+        check_units(self.mean.name, band_targets(self.mean), "the labels", truth.targets)
+        for raster in baselines:
+            select_in_baseline(raster, self.mean, truth)
+        self._baselines = [aligned(raster, self.mean.grid, raster.name) for raster in baselines]
         self.bands = sum(raster.count for raster in rasters)
         """The number of bands that are read, in all rasters together."""
 
-    def _bands_of(self, role: str, given: Sequence[float], targets: int) -> list[dict[float, int]]:
+    def _bands_of(
+        self, role: str, given: Sequence[float], positions: Sequence[int]
+    ) -> list[dict[float, int]]:
         """Return the band indices of the layer with this role. They are empty without the layer."""
         if role not in self._others:
-            return [{} for _ in range(targets)]
-        return _band_indices(self._others[role], role, given, targets)
+            return [{} for _ in positions]
+        return distribution_bands(self._others[role], role, given, self.mean, positions)
 
     def read(self, window: Window) -> tuple[list[Floats], dict[str, Floats]]:
         """Return the means of the map and of each baseline, and the map's other layers by role."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import os
 from collections.abc import Sequence
@@ -117,7 +116,7 @@ class Raster:
         bands = self.data_bands[:: math.ceil(len(self.data_bands) / _MOST_BORDER_BANDS)]
 
         def read(window: Window) -> Floats:
-            return np.array([self._stored(band, window) for band in bands], np.float32)
+            return np.array([self.stored(band, window) for band in bands], np.float32)
 
         holds_counts = all(np.dtype(self._dtypes[band]).kind != "f" for band in bands)
         return ZeroBorder(read, self.grid, self.name, holds_counts)
@@ -210,16 +209,6 @@ class Raster:
                     files.update(dict.fromkeys(nested.files))
         return list(files)
 
-    def fingerprint(self) -> str:
-        """Return a hash of some pixels. It is the same for every copy of this scene."""
-        digest = hashlib.sha256()
-        for share in (0.2, 0.5, 0.8):
-            window = Window(int(self.grid.width * share), int(self.grid.height * share), 64, 64)
-            digest.update(
-                self._read_or_refuse(self.dataset.read, 1, overlap(window, self.grid.window))
-            )
-        return digest.hexdigest()[:16]
-
     def read(self, window: Window, dtype: DTypeLike = np.float32) -> Floats:
         """Return the selected bands as an array of (band, row, column).
 
@@ -243,7 +232,7 @@ class Raster:
         values = parts[0] if len(parts) == 1 else np.concatenate(parts)
         if self._border:
             self._border.blank(values, window, self._encodings[self.bands[0]].offset)
-        masks = [self._stored(band, window) for band in self._alpha_bands if band not in self.bands]
+        masks = [self.stored(band, window) for band in self._alpha_bands if band not in self.bands]
         if self._has_shared_mask:
             masks.append(self._read_or_refuse(self.dataset.read_masks, self.bands[0], window))
         for mask in masks:
@@ -252,7 +241,7 @@ class Raster:
 
     def _read_bands(self, bands: list[int], window: Window, dtype: DTypeLike) -> Floats:
         """Read bands of one data type, and apply each band's missing values and scaling."""
-        stored = self._stored(bands, window)
+        stored = self.stored(bands, window)
         with np.errstate(over="ignore", invalid="ignore"):
             values: Floats = stored.astype(dtype, copy=False)
             for band, raw, value in zip(bands, stored, values, strict=True):
@@ -304,7 +293,7 @@ class Raster:
     def _sample(self, band: int) -> Floats:
         """Return stored values from all over a band, without those that it declares missing."""
         if band not in self._samples:
-            squares = [self._stored(band, window).ravel() for window in sample_windows(self.grid)]
+            squares = [self.stored(band, window).ravel() for window in sample_windows(self.grid)]
             values = np.concatenate(squares)
             is_known = np.abs(values.astype(float)) < _NODATA_MAGNITUDE
             for nodata in self._encodings[band].nodata:
@@ -314,7 +303,7 @@ class Raster:
             self._samples[band] = values[is_known].astype(np.float32)
         return self._samples[band]
 
-    def _stored(self, bands: int | list[int], window: Window) -> Any:
+    def stored(self, bands: int | list[int], window: Window) -> Any:
         """Return the values in a window as the file stores them."""
         return self._read_or_refuse(self.dataset.read, bands, window)
 

@@ -15,7 +15,8 @@ import tifffile
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from .writing import CHUNK, RasterWriter
+from .chunks import CHUNK
+from .writing import RasterWriter
 
 _TABLE_TAGS = ("TileOffsets", "TileByteCounts")
 """The TIFF tags that list the offset and the size of each chunk."""

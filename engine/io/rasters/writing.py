@@ -13,16 +13,22 @@ import rasterio
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
+from rasterio.enums import Resampling
+from rasterio.errors import OverviewCreationError
 from rasterio.windows import Window
 
 from ...support.arrays import Floats
 from ...support.threads import cores
-from .grid import Grid, overlap, split, within
-
-CHUNK = 256
-"""The side of the squares in which a file is stored and compressed. GDAL calls them blocks."""
+from .chunks import CHUNK, ChunkGatherer
+from .grid import Grid
 
 COMPRESSION = {"compress": "deflate", "zlevel": 1, "predictor": 3}
+
+_COG_CHUNKS = (512, 256, 128, 64)
+"""The sides that the chunks of a Cloud Optimized GeoTIFF may have. The first is the usual one."""
+
+_COG_CHUNK_VALUES = 8 << 20
+"""Such a chunk holds all the bands. It is made smaller if it would hold more values than this."""
 
 
 def _georeferencing(grid: Grid) -> dict[str, Any]:
@@ -56,8 +62,8 @@ class RasterWriter:
         self._path, self._grid, self._count = path, grid, len(names)
         self._geotiff_path = path.with_name(f"plain-{path.name}") if cog else path
         """Where the ordinary GeoTIFF is written. A Cloud Optimized one is copied from it later."""
-        self._unfinished: dict[Window, tuple[Floats, int]] = {}
-        """For each partly written chunk, its values and how many pixels are still to come."""
+        self._gatherers: dict[range, ChunkGatherer] = {}
+        """The unfinished chunks of each group of bands that is written together."""
         self.dataset = rasterio.open(
             self._geotiff_path,
             "w",
@@ -81,30 +87,24 @@ class RasterWriter:
         self.dataset.units = [unit or "" for unit in units]
         self.dataset.update_tags(**tags)
 
-    def write(self, window: Window, values: Floats) -> None:
-        """Write an array of (band, row, column)."""
-        for piece in split(window, CHUNK, CHUNK):
-            left, top = piece.col_off // CHUNK * CHUNK, piece.row_off // CHUNK * CHUNK
-            chunk: Window = overlap(Window(left, top, CHUNK, CHUNK), self._grid.window)
-            if chunk in self._unfinished:
-                array, unwritten = self._unfinished.pop(chunk)
-            else:
-                array = np.full((self._count, chunk.height, chunk.width), np.nan, np.float32)
-                unwritten = chunk.height * chunk.width
-            array[within(piece, chunk)] = values[within(piece, window)]
-            unwritten -= piece.height * piece.width
-            if unwritten:
-                self._unfinished[chunk] = array, unwritten
-            else:
-                self.dataset.write(array, window=chunk)
+    def write(self, window: Window, values: Floats, first_band: int = 0) -> None:
+        """Write an array of (band, row, column), from `first_band` on, which is counted from 0.
+
+        A band must always be written together with the same other bands.
+        """
+        numbers = range(first_band + 1, first_band + 1 + len(values))
+        gatherer = self._gatherers.setdefault(numbers, ChunkGatherer(self._grid.window))
+        for chunk, array in gatherer.add(window, values):
+            self.dataset.write(array.astype(np.float32, copy=False), list(numbers), chunk)
 
     def __enter__(self) -> Self:
         return self
 
     def _complete(self) -> None:
         """Write the chunks that were only partly filled."""
-        for chunk, (array, _) in self._unfinished.items():
-            self.dataset.write(array, window=chunk)
+        for numbers, gatherer in self._gatherers.items():
+            for chunk, array in gatherer.rest():
+                self.dataset.write(array, list(numbers), chunk)
 
     def __exit__(self, failure: object, *details: object) -> None:
         with self.dataset:
@@ -114,30 +114,52 @@ class RasterWriter:
         _check_complete(self._geotiff_path)
         if self._geotiff_path != self._path:
             try:
-                rasterio.shutil.copy(
-                    self._geotiff_path,
-                    self._path,
-                    driver="COG",
-                    compress="deflate",
-                    level=1,
-                    predictor="yes",
-                    overview_resampling="average",
-                    bigtiff="if_safer",
-                    num_threads=cores(),
-                )
-            except CPLE_BaseError as error:
+                _copy_as_cog(self._geotiff_path, self._path, self._count)
+            except (CPLE_BaseError, OverviewCreationError) as error:
                 raise OSError(errno.EIO, str(error)) from error
             _check_complete(self._path)
             self._geotiff_path.unlink()
 
 
-def _check_complete(path: Path) -> None:
-    """Raise OSError unless every chunk is in the file.
+def _add_overviews(path: Path) -> None:
+    """Add the overviews that a Cloud Optimized GeoTIFF has. They are made one band at a time."""
+    with rasterio.open(path, "r+", num_threads=cores()) as dataset:
+        levels = ((max(dataset.shape) - 1) // _COG_CHUNKS[0]).bit_length()
+        dataset.build_overviews([2 << level for level in range(levels)], Resampling.average)
+    for level in range(levels):
+        _check_complete(path, overview_level=level)
+
+
+def _copy_as_cog(source: Path, target: Path, bands: int) -> None:
+    """Copy a GeoTIFF into a Cloud Optimized one. It may get overviews on the way."""
+    fitting = (side for side in _COG_CHUNKS if bands * side**2 <= _COG_CHUNK_VALUES)
+    side = next(fitting, _COG_CHUNKS[-1])
+    has_many_bands = side < _COG_CHUNKS[0]
+    if has_many_bands:  # GDAL would make the overviews of all bands at once.
+        _add_overviews(source)
+    rasterio.shutil.copy(
+        source,
+        target,
+        driver="COG",
+        blocksize=side,
+        compress="deflate",
+        level=1,
+        predictor="yes",
+        overviews="force_use_existing" if has_many_bands else "auto",
+        overview_resampling="average",
+        bigtiff="if_safer",
+        # Each thread holds a chunk.
+        num_threads=max(1, min(cores(), 8 * _COG_CHUNK_VALUES // (bands * side**2))),
+    )
+
+
+def _check_complete(path: Path, **options: int) -> None:
+    """Raise OSError unless every chunk is in the file. `options` are those of `rasterio.open`.
 
     The check is needed because no error is raised if writing fails during the closing of a file.
     """
     size = os.path.getsize(path)
-    with rasterio.open(path) as dataset:
+    with rasterio.open(path, **options) as dataset:
         for band in dataset.indexes:
             for (row, column), _ in dataset.block_windows(band):
                 start, length = (
