@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .bounds import bound_parameter, check_bounds
 from .errors import Refusal
 from .job import parameter
-from .kinds import HTML, Choice, Fields, FileDestination, Numbers, Text, VectorInput
+from .kinds import HTML, Choice, Fields, FileDestination, Number, Numbers, Text, VectorInput
 from .nodata import TakesNodata
 from .train import DISTRIBUTIONS
 
@@ -105,10 +106,12 @@ class StationTrain(TakesNodata):
         "Distribution",
         "Choose the shape of the corrected forecast: normal or quantile. The quantile distribution "
         "can be skewed, and keeps rain or wind at zero or above. With auto, quantile is used for "
-        "values like rain or wind, and normal for all others.",
+        "values that have a bound, and normal for all others.",
         default="auto",
         advanced=True,
     )
+    lower_bound: float | None = bound_parameter(Number(), "Lower", "lowest value that is possible")
+    upper_bound: float | None = bound_parameter(Number(), "Upper", "highest value that is possible")
     nodata: tuple[float, ...] | None = parameter(
         Numbers(),
         "Missing values",
@@ -131,6 +134,10 @@ class StationTrain(TakesNodata):
     )
 
     def check(self) -> None:
+        lows, highs = (
+            (own,) if own is not None else None for own in (self.lower_bound, self.upper_bound)
+        )
+        check_bounds(lows, highs, self.distribution == "normal")
         spread_fields = [field for field in (self.sd_field, self.variance_field) if field]
         if self.member_fields:
             is_valid = not self.mean_field and not spread_fields

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .bounds import bound_parameter, check_bounds
 from .errors import Refusal
 from .job import ExtraResult, parameter
 from .kinds import (
@@ -14,6 +15,7 @@ from .kinds import (
     FolderDestination,
     Names,
     Number,
+    Numbers,
     RasterInput,
 )
 from .labels import Labelled
@@ -67,16 +69,19 @@ class Train(Labelled):
         Number(1e-4, 1e6),
         "Resolution in metres",
         "Give the pixel size to train and predict at, such as 0.5 for a 3 cm orthophoto. If this "
-        "is empty, the pixel size of the first scene is used.",
+        "is empty, the pixel size of the first scene is used. The map then has the size of the "
+        "labels, if they are at least twice as wide as a pixel.",
         advanced=True,
     )
     architecture: str = parameter(
-        Choice(("lean", "biomass", "residual")),
+        Choice(("auto", "near", "lean", "biomass", "residual")),
         "Architecture",
-        "Choose the network. The lean network suits a laptop. The biomass network is the UNet of "
+        "Choose the network. The near network sees two pixels in each direction, and the lean one "
+        "about thirty. Both suit a laptop. With auto, near is used, and lean joins or replaces it "
+        "where it is clearly better on held-out labels. The biomass network is the UNet of "
         "Reangsang et al., and residual is the UNet of the SatRain benchmark. These two are best "
         "trained on a GPU.",
-        default="lean",
+        default="auto",
         advanced=True,
     )
     distribution: str = parameter(
@@ -87,6 +92,12 @@ class Train(Labelled):
         "exactly zero. With auto, the choice is made from the labels and the validation.",
         default="auto",
         advanced=True,
+    )
+    lower_bound: tuple[float, ...] | None = bound_parameter(
+        Numbers(), "Lower", "lowest value that is possible, for all targets or for each"
+    )
+    upper_bound: tuple[float, ...] | None = bound_parameter(
+        Numbers(), "Upper", "highest value that is possible, for all targets or for each"
     )
     loss: str = parameter(
         Choice(("crps", "likelihood", "mse")),
@@ -131,5 +142,7 @@ class Train(Labelled):
 
     def check(self) -> None:
         super().check()
+        is_normal = self.distribution == "normal" or self.loss == "mse"
+        check_bounds(self.lower_bound, self.upper_bound, is_normal)
         if self.loss == "mse" and self.distribution == "quantile":
             raise Refusal("LOSS mse learns only a mean, not quantiles; use crps or likelihood.")

@@ -7,7 +7,8 @@ from contextlib import closing
 from ...jobs.distill import Distill
 from ...jobs.job import Results
 from ...models.format.model import to_file
-from ..data.chips import Chips, SceneReading
+from ..data.chips import Chips
+from ..data.cutting import SceneReading
 from ..data.folds import assign
 from ..data.gaps import choose_optional_bands
 from ..data.pairing import Located

@@ -29,6 +29,8 @@ from ..io.outputs import Outputs
 from ..io.rasters.chunks import CHUNK
 from ..io.rasters.grid import Grid, split
 from ..io.rasters.pixel_sizes import true_pixel_size
+from ..io.rasters.reading import Raster
+from ..io.tags import Tags
 from ..reports.cards import as_text
 from ..reports.score_tables import score_tables
 from ..support.feedback import Feedback, Stage
@@ -109,6 +111,20 @@ def _check_label_counts(
         feedback.info(f"{unmapped:,} labels are left out, because a map has no value there.")
 
 
+def _training_label_warnings(truth: Truth, mean_path: str) -> list[str]:
+    """Return a warning if the map's model was trained on these labels, or on some of them."""
+    with Raster(mean_path) as mean:
+        trained_on = (Tags.of(mean).label_hashes or "").split()
+    is_known = [own in trained_on for own in truth.hashes()] if trained_on else []
+    if not any(is_known):
+        return []
+    part = "" if all(is_known) else f"{sum(is_known)} of the {len(is_known)} layers or fields in "
+    return [
+        f"The model was trained on {part}{truth.name}, so these scores flatter the map. Score it on "
+        "labels that training has not seen, or quote the held-out scores of its training."
+    ]
+
+
 def run(job: Evaluate, feedback: Feedback) -> Results:
     layers = settings_of(job, ScoredLayers)
     scenes = gather(layers)
@@ -117,6 +133,10 @@ def run(job: Evaluate, feedback: Feedback) -> Results:
     # Each FIELD was chosen to be scored, but a label raster comes with all its bands.
     if job.labels:
         truth = labels_of_map(truth, means[0].path)
+
+    warnings = _training_label_warnings(truth, means[0].path)
+    for warning in warnings:
+        feedback.warning(warning)
 
     # Every scene is opened and checked before any is scored.
     input_files = list(truth.files)
@@ -171,5 +191,5 @@ def run(job: Evaluate, feedback: Feedback) -> Results:
         if job.report:
             from ..reports.evaluation import write_report
 
-            write_report(staged["REPORT"], names, units, evaluations, scores, means)
+            write_report(staged["REPORT"], names, units, evaluations, scores, means, warnings)
     return {"TEXT": text, **paths}

@@ -11,14 +11,19 @@ from ...jobs.stationtrain import METHODS, StationTrain
 from ...models.format import card as cards
 from ...models.format.card import Target
 from ...models.format.station_card import OUTPUTS, Columns, StationCard
+from ..data.bands import listed
+from ..data.bounds import with_bounds
+from ..data.wild_labels import plausible_range
 from ..io.outputs import Outputs
 from ..io.tables.fields import NODATA_MAGNITUDE
 from ..reports.cards import as_text, describe_stations
 from ..stations.features import checked_fields, choose_features, matrix, station_numbers
+from ..stations.fills import agrees_with_forecast
 from ..stations.rows import Rows
 from ..stations.scoring import raw_scores
-from ..support.arrays import Floats
+from ..support.arrays import Floats, Integers
 from ..support.feedback import Feedback
+from ..support.names import counted
 
 _EXPORT_ROWS = 500
 """This many rows are the example input with which the model is exported."""
@@ -67,12 +72,31 @@ def _check_fields(rows: Rows) -> None:
         )
 
 
-def _is_bounded_at_zero(observed: Floats, forecast: Floats) -> bool:
-    """Return whether the values come close to zero but never go below it, like rain or wind.
+def _target(job: StationTrain, name: str, observed: Floats, feedback: Feedback) -> Target:
+    """Return the observed variable with its bounds."""
+    target = Target(name, job.units)
+    if job.distribution == "normal":
+        return target
+    return with_bounds(target, name, observed, (job.lower_bound, job.upper_bound), feedback)
 
-    The forecasts may be very slightly negative.
+
+def _plausible_rows(rows: Rows, used: Integers, forecast: Floats, feedback: Feedback) -> Integers:
+    """Return the `used` rows without those whose observation must be a mistake, and name those.
+
+    An observation that its forecast comes near is real, however rare.
     """
-    return bool(0 <= observed.min() < observed.std() / 2 and forecast.min() > -observed.std() / 100)
+    observed = rows.observed[used]
+    low, high = plausible_range(observed)
+    is_wild = ((observed < low) | (observed > high)) & ~agrees_with_forecast(
+        observed, forecast[used]
+    )
+    if is_wild.any():
+        named = [f"{rows.observed[row]:.7g} in row {row + 1}" for row in used[is_wild]]
+        feedback.warning(
+            f"Training leaves out {counted(len(named), 'observation')} that must be mistaken: "
+            f"{listed(named)}. Check the value, its decimal point and its units."
+        )
+    return used[~is_wild]
 
 
 def _methods_to_fit(method: str, station_count: int) -> list[str]:
@@ -87,18 +111,19 @@ def run(job: StationTrain, feedback: Feedback) -> Results:
     _check_fields(rows)
     table = rows.table
     forecast, _ = rows.moments
-    used = np.flatnonzero(~np.isnan(rows.observed + forecast) & ~np.isnat(rows.dates))
+    used: Integers = np.flatnonzero(~np.isnan(rows.observed + forecast) & ~np.isnat(rows.dates))
     if not len(used):
         raise Refusal(f"No row of {table.name} has an observation, a date and a forecast.")
     feedback.info(
         f"{len(used):,} of {len(table):,} rows have an observation, a date and a forecast."
     )
+    used = _plausible_rows(rows, used, forecast, feedback)
     observed = rows.observed[used]
     station_ids, station_of_row = rows.stations
+    target = _target(job, table.field(job.observation_field), observed, feedback)
     # Values like rain or wind are fitted as square roots, with a quantile distribution.
-    use_roots = job.distribution != "normal" and _is_bounded_at_zero(observed, forecast[used])
-    use_quantiles = use_roots or job.distribution == "quantile"
-    target = Target(table.field(job.observation_field), job.units, low=0.0 if use_roots else None)
+    use_roots = target.low == 0 and bool(0 <= observed.min() < observed.std() / 2)
+    use_quantiles = (target.low, target.high) != (None, None) or job.distribution == "quantile"
     stations = sorted({station_ids[index] for index in np.unique(station_of_row[used])} - {""})
     features = choose_features(rows, use_roots)
     feature_names, feature_values = matrix(rows, features, station_numbers(rows, stations))

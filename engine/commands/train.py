@@ -10,7 +10,9 @@ from ...jobs.errors import Refusal
 from ...jobs.job import Results
 from ...jobs.train import Train
 from ...models.format.model import as_ensemble, to_file
-from ..data.chips import Chips, SceneReading
+from ..data.cells import with_cells
+from ..data.chips import Chips
+from ..data.cutting import SceneReading
 from ..data.folds import assign
 from ..data.gaps import choose_optional_bands
 from ..data.labels.rasters import RasterLabels
@@ -18,6 +20,7 @@ from ..data.labels.settings import LabelSettings
 from ..data.labels.subsets import open_dated_truth
 from ..data.pairing import Located
 from ..data.scenes import refuse_layers_as_scenes
+from ..data.wild_labels import leave_out_wild_labels
 from ..io.outputs import Outputs
 from ..io.rasters.pixel_sizes import PixelSize
 from ..io.rasters.reading import Content, Raster
@@ -86,25 +89,37 @@ def run(job: Train, feedback: Feedback) -> Results:
 
         device = choose_device(job.device, feedback)
         scratch = outputs.scratch(job.model)
-        with closing(Chips(_scene_reading(job, scenes), scenes, truth, scratch)) as chips:
+        reading = _scene_reading(job, scenes)
+        reading = with_cells(reading, truth, scenes, bool(job.resolution), feedback)
+        with closing(Chips(reading, scenes, truth, scratch)) as chips:
             chips.read(budget.reading_deadline, Stage(feedback, 0, _READING_DONE))
             choose_optional_bands(chips, feedback)
+            leave_out_wild_labels(chips, feedback)
             folds = assign(chips, job.members, job.seed, truth.name)
             feedback.info(
                 f"There are {chips.label_count:,} labelled pixels. They are split into "
-                f"{folds.count} groups, in blocks of {folds.block_size} × {folds.block_size} "
-                "pixels. Each member holds out one group, to be tested on, and learns from the "
-                "others."
+                f"{folds.count} groups, in {folds.block_count} blocks of ground. Each member holds "
+                "out one group, to be tested on, and learns from the others."
             )
+            if folds.is_map_out_of_reach:
+                feedback.info(
+                    "The labels lie in a small part of the scenes, so the error bars are tested "
+                    "only for the ground between them. Labels from further away would test more."
+                )
             feedback.info(f"Training {counted(job.members, 'member')} on {device}.")
             training = TrainingRun(chips, folds, device, job.seed)
+            bounds = job.lower_bound, job.upper_bound
+            is_auto = job.architecture == "auto"
             trained = train_ensemble(
-                RegressionLearning(chips, truth.targets, job.units, job.distribution, job.loss),
-                [ARCHITECTURES[job.architecture]] * job.members,
+                RegressionLearning(
+                    chips, truth.targets, job.units, job.distribution, job.loss, bounds, feedback
+                ),
+                [ARCHITECTURES["near" if is_auto else job.architecture]] * job.members,
                 training,
                 budget,
                 for_report=bool(job.report),
                 feedback=Stage(feedback, _READING_DONE, _TRAINING_DONE),
+                further=ARCHITECTURES["lean"] if is_auto else None,
             )
             for line in [*distributions(trained.card), *training_verdicts(trained.card)]:
                 feedback.info(line)
@@ -115,7 +130,8 @@ def run(job: Train, feedback: Feedback) -> Results:
         model_path.write_bytes(to_file(as_ensemble(trained.members)).SerializeToString())
         for path, member in zip(member_paths, trained.members, strict=False):
             path.write_bytes(to_file(member).SerializeToString())
-    trained.checkpoint.remove()
+    for checkpoint in trained.checkpoints:
+        checkpoint.remove()
     results: Results = {"MODEL": job.model}
     if job.member_folder:
         results |= {"MEMBER_FOLDER": job.member_folder, "MEMBER_MODELS": _member_files(job)}

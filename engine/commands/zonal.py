@@ -123,7 +123,7 @@ def _fitted_correlation(
     truth: Truth, mean: Raster, variance: Raster, ground: Ground
 ) -> Correlation:
     """Fit the correlation to the map's standardised errors at the reference labels."""
-    sample = Reservoir(_MOST_LABELS)  # Each row holds x, y and the standardised error.
+    sample = Reservoir(_MOST_LABELS)  # Each row holds x, y, the standardised error and the SD.
     pixel_width, pixel_height = ground.steps(mean.grid.window)
     with truth.on(0, mean.grid) as read_labels:
         for window in split(mean.grid.window, 1024, 512):
@@ -132,21 +132,23 @@ def _fitted_correlation(
                 observed = labels.values[0]
                 with np.errstate(divide="ignore", invalid="ignore"):
                     residuals = observed - mean.read(window)[at_labels]
-                    errors = residuals / np.sqrt(variance.read(window)[at_labels])
+                    sds = np.sqrt(variance.read(window)[at_labels])
+                    errors = residuals / sds
                 x = (labels.columns + window.col_off) * pixel_width
                 y = (labels.rows + window.row_off) * pixel_height
-                sample.add(np.c_[x, y, errors][np.isfinite(errors)])
+                sample.add(np.c_[x, y, errors, sds][np.isfinite(errors)])
     if sample.count < _LEAST_LABELS:
         raise Refusal(
             f"{truth.name} has {sample.count} labels on {mean.name}; at least {_LEAST_LABELS} are "
             "needed to estimate how the errors are correlated. Give more labels, or give RANGE."
         )
     rows = sample.rows()
-    places, errors = rows[:, :2], rows[:, 2]
+    places, errors, sds = rows[:, :2], rows[:, 2], rows[:, 3]
     # Only the correlation is wanted here, so errors that are smaller than stated are scaled up.
     root_mean_square = float(np.sqrt(np.square(errors).mean()))
     errors = errors / min(1, max(1e-9, root_mean_square))
-    return Pairs(places, np.zeros(len(rows), int), min(pixel_width, pixel_height)).fit(errors)
+    pairs = Pairs(places, np.zeros(len(rows), int), min(pixel_width, pixel_height))
+    return pairs.fit(errors * sds, sds)
 
 
 def _tagged_correlation(variance: Raster, band: int, ground: Ground) -> tuple[Correlation, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -21,6 +22,13 @@ class Crop:
     left: int
     quarter_turns: int = 0
     is_flipped: bool = False
+
+
+@cache
+def turned_places(side: int, quarter_turns: int, is_flipped: bool) -> Integers:
+    """Return the row and the column that each pixel of a turned crop comes from."""
+    places = np.indices((side, side))
+    return np.rot90(places[:, ::-1] if is_flipped else places, quarter_turns, (1, 2)).copy()
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ be larger than memory, and cutting a crop costs no decoding.
 from __future__ import annotations
 
 import hashlib
-import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -17,36 +16,26 @@ from typing import Any
 import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
-from rasterio.crs import CRS
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
-from ..io.rasters.grid import Grid, grown, overlap, relative, split, within
-from ..io.rasters.pixel_sizes import TOLERANCE, PixelSize, at_pixel_size
-from ..io.rasters.reading import BandSource, Content, Raster
+from ..io.rasters.grid import Grid, grown, overlap, within
+from ..io.rasters.pixel_sizes import at_pixel_size
+from ..io.rasters.reading import Content, Raster
 from ..support.arrays import Floats, Integers, Mask
 from ..support.feedback import Feedback
 from ..support.reservoir import Reservoir
 from .bands import match_bands
-from .batches import NO_FOLD, Batch, Crop
-from .labels.samples import Samples
+from .batches import NO_FOLD, Batch, Crop, turned_places
+from .cutting import CONTEXT, Cut, SceneReading, cut_chip, shared_transform, shuffled_cores
 from .labels.truth import Truth
 from .pairing import Located
-
-CONTEXT = 32
-"""How many pixels around its labels a chip holds."""
 
 _SAMPLED_LABELS = 300_000
 _SAMPLED_PIXELS = 100_000
 
 _FEWEST_LABELS_IN_TIME = 10_000
 """Reading goes on past its deadline until it has found this many labels."""
-
-# A scene is read in squares. They are smaller where it has many bands.
-_SQUARE_SIDE, _SMALL_SQUARE_SIDE = 448, 192
-_MANY_BANDS = 32
-
-_EQUAL_AREA = CRS.from_epsg(6933)
 
 LABEL_PLACE = np.dtype([("chip", "i4"), ("row", "i4"), ("column", "i4"), ("x", "f8"), ("y", "f8")])
 """A label's pixel in its chip, and its unit's place in the coordinates that all scenes share."""
@@ -67,22 +56,6 @@ class Chip:
     """Where the chip begins in the scratch files."""
 
 
-@dataclass(frozen=True)
-class SceneReading:
-    """Which bands of the scenes are read, and at which pixel size."""
-
-    band_names: Sequence[str | None]
-    band_numbers: Sequence[int] | None
-    """The bands that the user has chosen. Without them, bands are matched by name or by order."""
-    owner: str
-    """The scene or the model that the band names come from, for messages."""
-    pixel_size: PixelSize | None
-    tolerance: float = TOLERANCE
-    """A scene is resampled if its pixel size differs by more than this share."""
-    enough_labels: float = math.inf
-    """Reading stops at about this many labelled pixels."""
-
-
 class Chips:
     """All the chips of a training.
 
@@ -98,6 +71,9 @@ class Chips:
         self._folder = folder
         self.band_names = reading.band_names
         self.pixel_size = reading.pixel_size
+        self.cell = reading.cell
+        self.targets = truth.targets
+        self.label_hashes = truth.hashes
         self.chips: list[Chip] = []
         self.grids: dict[int, Grid] = {}
         self.label_count = 0
@@ -174,25 +150,79 @@ class Chips:
     def batch(self, crops: Sequence[Crop], side: int) -> Batch:
         """Cut these crops, each moved inside its chip. A chip that is too small is padded."""
         crops = [self.moved_inside(crop, side) for crop in crops]
-        arrays = {}
-        for name in (part.name for part in fields(Batch)):
-            stored = self._arrays[name]
-            arrays[name] = np.empty((len(crops), side, side, *stored.shape[1:]), stored.dtype)
-            for crop, result in zip(crops, arrays[name], strict=True):
-                values = self._chip_array(name, crop.chip)[crop.top :, crop.left :][:side, :side]
-                # Writing through the inverse turn and flip gives the turned crop in one copy.
-                upright = np.rot90(result, -crop.quarter_turns)
-                if crop.is_flipped:
-                    upright = upright[::-1]
-                if values.shape[:2] != (side, side):
-                    result[:] = np.nan if stored.dtype.kind == "f" else NO_FOLD
-                upright[: values.shape[0], : values.shape[1]] = values
+        chips = [self.chips[crop.chip] for crop in crops]
+        layout = [
+            (crop.top, crop.left, chip.window.height, chip.window.width, chip.first_pixel)
+            for crop, chip in zip(crops, chips, strict=True)
+        ]
+        tops, lefts, heights, widths, first_pixels = np.array(layout).T[..., None, None]
+        turned = [turned_places(side, crop.quarter_turns, crop.is_flipped) for crop in crops]
+        rows, columns = np.stack(turned, axis=1)
+        rows += tops
+        columns += lefts
+        is_padding = (rows >= heights) | (columns >= widths)
+        pixels = first_pixels + rows * widths + columns
+        arrays = {
+            part.name: self._arrays[part.name].take(pixels, axis=0, mode="clip")
+            for part in fields(Batch)
+        }
+        if is_padding.any():
+            for values in arrays.values():
+                values[is_padding] = np.nan if values.dtype.kind == "f" else NO_FOLD
         return Batch(**arrays)
 
     def sampled(self, count: int) -> tuple[Floats, Floats]:
         """Return the predictors and the labels at the first `count` labels of the sample."""
         pixels = self._sampled_rows()[:count]
         return self._arrays["predictors"][pixels], self._arrays["labels"][pixels]
+
+    def sampled_scenes(self) -> Integers:
+        """Return the scene of each label in the sample."""
+        scenes: Integers = np.array([chip.scene for chip in self.chips])[self.label_sample["chip"]]
+        return scenes
+
+    def unit_labels(self) -> Floats:
+        """Return the labels of the sample as (unit, target), with each unit of a scene once."""
+        sample = self.label_sample
+        scenes = self.sampled_scenes()
+        order = np.lexsort((scenes, sample["x"], sample["y"]))
+        steps = np.diff([scenes[order], sample["x"][order], sample["y"][order]])
+        firsts = order[np.r_[True, steps.any(axis=0)]]
+        labels: Floats = self._arrays["labels"][self._sampled_rows()[firsts]]
+        return labels
+
+    def random_places(self, count: int) -> Floats:
+        """Return places from all over the scenes as (place, 2), in the coordinates that they share."""
+        generator = np.random.default_rng(0)
+        grids = list(self.grids.values())
+        areas = np.array([grid.width * grid.height for grid in grids], float)
+        places = []
+        for grid, own in zip(grids, generator.multinomial(count, areas / areas.sum()), strict=True):
+            columns, rows = generator.random((2, own)) * [[grid.width], [grid.height]]
+            places.append(shared_transform(self._scenes, grid, grid.window) @ (columns, rows))
+        return np.hstack(places).T
+
+    def remove_beyond(self, target: int, low: float, high: float) -> list[tuple[float, str]]:
+        """Remove a target's labels outside these limits. Return each value, and its place in words."""
+        removed: dict[float, str] = {}
+        self.lowest[target], self.highest[target] = np.inf, -np.inf
+        for index, chip in enumerate(self.chips):
+            labels = self._chip_array("labels", index)
+            values = labels[..., target]
+            is_removed = (values < low) | (values > high)
+            for row, column in np.argwhere(is_removed) + 0.5:
+                pixel = column + chip.window.col_off, row + chip.window.row_off
+                x, y = self.grids[chip.scene].transform @ pixel
+                place = f"{x:.8g}, {y:.8g} in {self._scenes[chip.scene].name}"
+                removed.setdefault(float(values[int(row), int(column)]), place)
+            values[is_removed] = np.nan
+            is_removed &= np.isnan(labels).all(axis=-1)
+            self.label_count -= int(is_removed[within(chip.core, chip.window)].sum())
+            self.lowest[target] = np.fmin(self.lowest[target], np.fmin.reduce(values, None))
+            self.highest[target] = np.fmax(self.highest[target], np.fmax.reduce(values, None))
+        is_gone = np.isnan(self._arrays["labels"][self._sampled_rows()]).all(axis=1)
+        self.label_sample = self.label_sample[~is_gone]
+        return list(removed.items())
 
     def sampled_gaps(self) -> Mask:
         """Return which bands are missing at each label of the sample, as (label, band)."""
@@ -254,73 +284,24 @@ class Chips:
             raster.select(bands)
             source = at_pixel_size(raster, raster.name, self.pixel_size, reading.tolerance)
             self.grids[scene] = grid = source.grid
-            cores = self._shuffled_cores(grid, generator)
+            cores = shuffled_cores(reading, grid, generator)
             with self._truth.on(scene, grid) as labels_in:
                 for done, core in enumerate(cores, 1):
                     window = overlap(grown(core, CONTEXT), grid.window)
                     samples = labels_in(window)
-                    arrays = self._cut(scene, source, core, window, samples) if samples else {}
-                    yield done / len(cores), arrays
+                    cut = cut_chip(source, core, window, samples) if samples else None
+                    if cut:
+                        self._add(scene, cut)
+                    yield done / len(cores), cut.arrays if cut else {}
                     if self.label_count > enough_labels:
                         return
 
-    def _shuffled_cores(self, grid: Grid, generator: np.random.Generator) -> list[Window]:
-        """Split a scene into squares, in an order that covers it evenly if reading stops early.
-
-        Whole rows of squares stay together, because that suits files that are stored in strips.
-        """
-        side = _SQUARE_SIDE if len(self.band_names) <= _MANY_BANDS else _SMALL_SQUARE_SIDE
-        cores = list(split(grid.window, side, side))
-        rank_of_row = generator.permutation(math.ceil(grid.height / side))
-        cores.sort(key=lambda core: rank_of_row[core.row_off // side])
-        if self._reading.enough_labels < math.inf:  # Only a few squares will be taken.
-            return [cores[index] for index in generator.permutation(len(cores))]
-        return cores
-
-    def _cut(
-        self, scene: int, source: BandSource, core: Window, window: Window, samples: Samples
-    ) -> dict[str, Floats]:
-        """Make a chip around the labels in `core`, and return its arrays as (row, column, …).
-
-        `window` is the core with its context. Without a usable label, the dictionary is empty.
-        """
-        labels = samples.as_array(window.height, window.width)
-        places = np.zeros((2, window.height, window.width), np.float32)
-        places[:, samples.rows, samples.columns] = samples.places
-        rows, columns = np.nonzero(~np.isnan(labels[within(core, window)]).all(axis=0))
-        if not len(rows):
-            return {}
-
-        # The chip keeps only the box around the labels, and the context of that box.
-        left, top = core.col_off + int(columns.min()), core.row_off + int(rows.min())
-        labelled = Window(left, top, int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1)
-        kept: Window = overlap(grown(labelled, CONTEXT), window)
-        predictors = source.read(kept)
-        labels = labels[within(kept, window)]
-        places = places[within(kept, window)]
-        corner = relative(kept, window)
-        places -= np.reshape([corner.col_off, corner.row_off], (2, 1, 1))
-
-        labels[:, np.isnan(predictors).all(axis=0)] = np.nan
-        is_core_label = np.zeros(labels.shape[1:], bool)
-        is_core_label[within(labelled, kept)] = True
-        is_core_label &= ~np.isnan(labels).all(axis=0)
-        if not is_core_label.any():
-            return {}
-
-        chip = Chip(scene, kept, labelled, self._ground(source.grid, kept), self._pixel_count)
-        channels_first = {"predictors": predictors, "labels": labels, "places": places}
-        arrays = {
-            name: np.ascontiguousarray(np.moveaxis(array, 0, -1))
-            for name, array in channels_first.items()
-        }
-        self._add(chip, is_core_label, **arrays)
-        return arrays
-
-    def _add(
-        self, chip: Chip, is_core_label: Mask, predictors: Floats, labels: Floats, places: Floats
-    ) -> None:
+    def _add(self, scene: int, cut: Cut) -> None:
         """Count a new chip, and add the labels of its core and all its pixels to the samples."""
+        ground = shared_transform(self._scenes, self.grids[scene], cut.window)
+        chip = Chip(scene, cut.window, cut.core, ground, self._pixel_count)
+        predictors, labels, places = cut.arrays.values()
+        is_core_label = cut.is_core_label
         missing = np.isnan(predictors)
         self.optional |= missing[is_core_label].any(axis=0)
         self.lowest = np.fmin(self.lowest, np.fmin.reduce(labels[is_core_label]))
@@ -334,14 +315,3 @@ class Chips:
         self.chips.append(chip)
         self.label_count += len(records)
         self._pixel_count += is_core_label.size
-
-    def _ground(self, grid: Grid, window: Window) -> Affine:
-        """Return a chip's transform to the scenes' CRS, or to an equal-area one if they differ."""
-        if not grid.crs or all(scene.grid.crs in (grid.crs, None) for scene in self._scenes):
-            return grid.transform @ Affine.translation(window.col_off, window.row_off)
-        world = Grid(1, 1, Affine.identity(), _EQUAL_AREA)
-        # Three points fix the transform: the corner, one pixel to its right, and one below it.
-        columns = window.col_off + np.array([0.0, 1, 0])
-        rows = window.row_off + np.array([0.0, 0, 1])
-        x, y = grid.pixels_in(world, columns, rows)
-        return Affine(x[1] - x[0], x[2] - x[0], x[0], y[1] - y[0], y[2] - y[0], y[0])

@@ -1,14 +1,20 @@
-"""Split the labels into folds. A fold is made of blocks: squares of ground that stay together.
+"""Split the labels into folds. A fold is made of blocks: groups of labels that lie together.
 
 Neighbouring pixels share their errors, so validation on random pixels flatters a map (Ploton et
-al. 2020). Blocks lie on the ground, so all the dates of one place are in one fold.
+al. 2020). The blocks are made so large that held-out labels lie as far from the training labels as
+the mapped ground does (after kNNDM, Linnenbrink et al. 2024). So a cluster of plots stays whole.
+Blocks lie on the ground, so all the dates of one place are in one fold.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 
 import numpy as np
+import shapely
+from scipy.cluster.hierarchy import fcluster, ward
+from scipy.spatial import KDTree
 
 from ...jobs.errors import Refusal
 from ..support.arrays import Floats, Integers
@@ -18,29 +24,32 @@ LEAST_LABELS = 30
 """Training needs labels at this many places or more, so that some can be held out."""
 
 _FEWEST_FOLDS, _MOST_FOLDS = 5, 10
-_BLOCKS_PER_FOLD = 8
-_LABELS_FOR_THE_SIZE = 20_000
-"""This many labels are enough to choose the block size."""
+_MOST_BLOCKS_PER_FOLD = 8
 
+_ANCHORS = 2000
+"""The blocks are made from this many label units. All other labels join the nearest of them."""
 
-@dataclass(frozen=True)
-class Folds:
-    """How the labels of one training are split into folds."""
+_MAPPED_PLACES, _MORE_PLACES = 2000, 100
 
-    count: int
-    of_sample: Integers
-    """The fold of each label in `Chips.label_sample`."""
-    block_size: int
-    """The side of a block, in pixels."""
+_LEAST_UNLABELLED_SHARE = 0.05
+"""With less unlabelled ground than this, the scenes do not show where the model will be used."""
 
-    def of_member(self, member: int) -> int:
-        """Return the fold that a member holds out."""
-        return member % self.count
+_LARGEST_FOLD_SHARE = 0.4
+"""No member should have to do without more than this share of the labels."""
+
+_ALLOWED_SHORTFALL = 0.1
+"""Held-out labels may lie nearer to the training labels than mapped ground, by this share."""
+
+_MOST_SHORTFALL = math.log(4)
+"""If mapped ground is four times as far from the labels as any folds can be, none imitate it."""
+
+_LEVELS = np.linspace(0.025, 0.975, 20)
+"""Distances are compared at these quantiles."""
 
 
 @dataclass(frozen=True)
 class _Squares:
-    """A grid of squares on the ground."""
+    """A grid of numbered squares on the ground."""
 
     origin: tuple[float, float]
     side: float
@@ -52,16 +61,63 @@ class _Squares:
         numbers: Integers = (column << 32) + row
         return numbers
 
+    def middles(self, numbers: Integers) -> Floats:
+        """Return the x and y of the middle of each square, as (square, 2)."""
+        column = (numbers + (1 << 31)) >> 32
+        middles: Floats = (np.c_[column, numbers - (column << 32)] + 0.5) * self.side + self.origin
+        return middles
 
-def _pixels_and_units(chips: Chips) -> tuple[_Squares, _Squares]:
-    """Return squares of a pixel's size, and smaller ones that hold one label unit each.
 
-    All the labels of a unit have one place.
-    """
-    x, y = chips.label_sample["x"], chips.label_sample["y"]
-    pixel = abs(chips.chips[0].ground.determinant) ** 0.5
-    pixels = _Squares((float(x.min()) - pixel / 2, float(y.min()) - pixel / 2), pixel)
-    return pixels, replace(pixels, side=pixel / 2)
+class _Units:
+    """The label units of a training. All the labels of a unit have one place, and one number."""
+
+    def __init__(self, chips: Chips) -> None:
+        x, y = chips.label_sample["x"], chips.label_sample["y"]
+        self.pixel = abs(chips.chips[0].ground.determinant) ** 0.5
+        origin = float(x.min()) - self.pixel / 4, float(y.min()) - self.pixel / 4
+        self.squares = _Squares(origin, self.pixel / 2)
+        self.of_sample = self.squares.numbers(x, y)
+        _, firsts = np.unique(self.of_sample, return_index=True)
+        self.count = len(firsts)
+        self.anchors = self.squares.middles(self.of_sample[np.sort(firsts)[:_ANCHORS]])
+        """The places of some random units, as (unit, 2)."""
+        self._tree = KDTree(self.anchors)
+        # Where labels are dense, the nearest anchor is looked up for small squares of them.
+        spacing = float(np.median(self._tree.query(self.anchors, [2])[0]))
+        is_dense = self.count > len(self.anchors)
+        self._lookup = _Squares(origin, max(self.squares.side, spacing / 2 if is_dense else 0))
+
+    def nearest_anchors(self, units: Integers) -> Integers:
+        """Return the index of the anchor whose block each of these units belongs to."""
+        squares = self._lookup.numbers(*self.squares.middles(units).T)
+        distinct, inverse = np.unique(squares, return_inverse=True)
+        anchors: Integers = self._tree.query(self._lookup.middles(distinct))[1][inverse]
+        return anchors
+
+
+@dataclass(frozen=True)
+class Folds:
+    """How the labels of one training are split into folds."""
+
+    count: int
+    of_sample: Integers
+    """The fold of each label in `Chips.label_sample`."""
+    units: _Units
+    block_of_anchor: Integers
+    is_map_out_of_reach: bool
+    """Whether most of the scenes lie much further from the labels than any held-out label can."""
+
+    @property
+    def block_count(self) -> int:
+        return int(self.block_of_anchor.max()) + 1
+
+    def of_member(self, member: int) -> int:
+        """Return the fold that a member holds out."""
+        return member % self.count
+
+    def blocks_of(self, units: Integers) -> Integers:
+        """Return the block of each of these label units."""
+        return self.block_of_anchor[self.units.nearest_anchors(units)]
 
 
 def effective_count(blocks: Integers) -> float:
@@ -73,55 +129,104 @@ def effective_count(blocks: Integers) -> float:
     return float(counts.sum() ** 2 / np.square(counts).sum())
 
 
-def _block_size(x: Floats, y: Floats, pixels: _Squares, folds: int) -> int:
-    """Return the largest side, in pixels, that gives each fold about eight blocks of labels."""
-    size = max(1, round(max(np.ptp(x), np.ptp(y)) / pixels.side))
-    x, y = x[:_LABELS_FOR_THE_SIZE], y[:_LABELS_FOR_THE_SIZE]
-    while size > 1:
-        blocks = replace(pixels, side=size * pixels.side)
-        if effective_count(blocks.numbers(x, y)) >= _BLOCKS_PER_FOLD * folds:
-            break
-        size = int(size / 1.2)
-    return size
+def _blocks(tree: Floats, count: int) -> Integers:
+    """Return each anchor's block, if Ward's tree of the anchors is cut into this many."""
+    blocks: Integers = fcluster(tree, count, "maxclust").astype(np.int64) - 1
+    return blocks
 
 
 def units_and_blocks(chips: Chips) -> tuple[Integers, Integers]:
-    """Return the unit of each label in the sample, and its block if there were the fewest folds."""
-    x, y = chips.label_sample["x"], chips.label_sample["y"]
-    pixels, units = _pixels_and_units(chips)
-    blocks = replace(pixels, side=_block_size(x, y, pixels, _FEWEST_FOLDS) * pixels.side)
-    return units.numbers(x, y), blocks.numbers(x, y)
+    """Return the unit of each label in the sample, and its block if those were the smallest."""
+    units = _Units(chips)
+    if units.count < 2:
+        return units.of_sample, units.of_sample
+    blocks = _blocks(ward(units.anchors), _MOST_BLOCKS_PER_FOLD * _FEWEST_FOLDS)
+    return units.of_sample, blocks[units.nearest_anchors(units.of_sample)]
 
 
-def _deal(sizes: Integers, count: int, seed: int) -> Integers:
-    """Return each block's fold. The large blocks go first, each to the emptiest fold."""
+def _deal(blocks: Integers, count: int, seed: int) -> Integers:
+    """Return each anchor's fold. The large blocks go first, each to the emptiest fold."""
+    sizes = np.bincount(blocks)
     folds, filled = np.empty(len(sizes), np.int64), np.zeros(count)
     jitter = np.random.default_rng(seed).uniform(0.5, 1, len(sizes))
     for block in np.argsort(-sizes * jitter):
         folds[block] = filled.argmin()
         filled[folds[block]] += sizes[block]
-    return folds
+    return folds[blocks]
+
+
+def _distances_of_unlabelled(chips: Chips, units: _Units, places: Floats) -> Floats | None:
+    """Return how far those of the places that have no label are from the nearest anchor."""
+    sample = chips.label_sample
+    gap = units.pixel * (chips.cell + 2 * math.sqrt(chips.label_count / len(sample)) - 2)
+    to_labels, _ = KDTree(np.c_[sample["x"], sample["y"]], balanced_tree=False).query(places)
+    is_unlabelled = to_labels > gap
+    if is_unlabelled.sum() <= _LEAST_UNLABELLED_SHARE * len(places):
+        return None
+    distances: Floats = KDTree(units.anchors).query(places[is_unlabelled])[0]
+    return distances
+
+
+def _shortfall(anchors: Floats, folds: Integers, wanted: Floats) -> float:
+    """Return by what share held-out anchors lie nearer to the others than the `wanted` distances."""
+    distances = np.concatenate(
+        [KDTree(anchors[folds != f]).query(anchors[folds == f])[0] for f in np.unique(folds)]
+    )
+    ratios = np.quantile(wanted, _LEVELS) / np.quantile(distances, _LEVELS)
+    return float(np.log(np.maximum(ratios, 1)).mean())
+
+
+def _shortfalls(
+    chips: Chips, units: _Units, candidates: dict[int, Integers], places: Floats
+) -> dict[int, float]:
+    """Return the shortfall of each candidate's folds, if the map is wanted at these places."""
+    wanted = _distances_of_unlabelled(chips, units, places)
+    if wanted is None:
+        return {}
+    return {key: _shortfall(units.anchors, folds, wanted) for key, folds in candidates.items()}
+
+
+def _choose_blocks(chips: Chips, units: _Units, count: int, seed: int) -> tuple[Integers, bool]:
+    """Return each anchor's block, and whether most of the scenes lie too far away to be imitated.
+
+    The blocks are the smallest that lie far enough apart.
+    """
+    tree = ward(units.anchors)
+    most = min(_MOST_BLOCKS_PER_FOLD * count, units.count)
+    candidates = {}
+    for block_count in range(count, most + 1):
+        folds = _deal(_blocks(tree, block_count), count, seed)
+        shares = np.bincount(folds, minlength=count) / len(folds)
+        if shares.min() > 0 and shares.max() <= _LARGEST_FOLD_SHARE:
+            candidates[block_count] = folds
+    places = chips.random_places(_MAPPED_PLACES)
+    shortfalls = _shortfalls(chips, units, candidates, places)
+    is_out_of_reach = min(shortfalls.values(), default=0) > _MOST_SHORTFALL
+    if is_out_of_reach:  # Then the folds imitate the ground between the labels.
+        outline = shapely.convex_hull(shapely.multipoints(units.anchors))
+        places = chips.random_places(_MAPPED_PLACES * _MORE_PLACES)
+        between = places[shapely.contains_xy(outline, *places.T)][:_MAPPED_PLACES]
+        shortfalls = _shortfalls(chips, units, candidates, between)
+    limit = min(shortfalls.values(), default=0) + _ALLOWED_SHORTFALL
+    chosen = max((key for key, own in shortfalls.items() if own <= limit), default=most)
+    return _blocks(tree, chosen), is_out_of_reach
 
 
 def assign(chips: Chips, members: int, seed: int, name: str) -> Folds:
     """Give every label in the chips its fold and its unit. Messages call the labels `name`."""
-    x, y = chips.label_sample["x"], chips.label_sample["y"]
-    pixels, units = _pixels_and_units(chips)
-    if (places := len(np.unique(units.numbers(x, y)))) < LEAST_LABELS:
+    units = _Units(chips)
+    if units.count < LEAST_LABELS:
         raise Refusal(
-            f"{name} has labels at only {places} places on the scenes; at least {LEAST_LABELS} are "
-            "needed, so that some can be held out to measure the error."
+            f"{name} has labels at only {units.count} places on the scenes; at least "
+            f"{LEAST_LABELS} are needed, so that some can be held out to measure the error."
         )
     count = min(max(members, _FEWEST_FOLDS), _MOST_FOLDS)
-    size = _block_size(x, y, pixels, count)
-    blocks = replace(pixels, side=size * pixels.side)
-    sampled_blocks, block_of_sample, sizes = np.unique(
-        blocks.numbers(x, y), return_inverse=True, return_counts=True
-    )
-    folds = _deal(sizes, count, seed)
+    blocks, is_out_of_reach = _choose_blocks(chips, units, count, seed)
+    folds = _deal(blocks, count, seed)
     for chip in range(len(chips.chips)):
-        x, y = chips.unit_places(chip)
-        # A block that the sample lacks takes the fold of the next one in order.
-        block = np.searchsorted(sampled_blocks, blocks.numbers(x, y)).clip(max=len(sizes) - 1)
-        chips.set_folds(chip, folds[block], units.numbers(x, y))
-    return Folds(count, folds[block_of_sample], size)
+        numbers = units.squares.numbers(*chips.unit_places(chip))
+        anchors = units.nearest_anchors(numbers.ravel()).reshape(numbers.shape)
+        chips.set_folds(chip, folds[anchors], numbers)
+    return Folds(
+        count, folds[units.nearest_anchors(units.of_sample)], units, blocks, is_out_of_reach
+    )

@@ -19,11 +19,15 @@ class HeldOut:
 
     labels: Floats
     """The true values, as (label, target). NaN means that only other targets are known."""
+    predictors: Floats
+    """The predictors at each label, averaged over its pixels, as (label, band)."""
     outputs: Floats
     """What the network of `member` gave there, as (label, output)."""
     member: Integers
     """The member that held the label out."""
     fold: Integers
+    block: Integers
+    """The block of ground. Blocks lie far enough apart to count as independent."""
     unit: Integers
     """The label unit, such as a plot. Its labels are not independent of each other."""
     scene: Integers

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from ...models.format.card import Target
+from ..support.units import same_units
 from .file_names import words_of
 from .periods import without_dates
 
@@ -38,6 +40,17 @@ _QUANTITY_OF_WORD = {
 
 _INTERCHANGED = ({"height", "elevation", "depth"}, {"biomass", "carbon"})
 """Quantities that people also call by each other's names."""
+
+_SIGNED = {"elevation", "depth", "temperature", "moisture"}
+"""Quantities that can be negative."""
+
+_DIFFERENCES = set(
+    words_of(
+        "anomaly change d delta diff difference error flux gain growth ln log loss residual "
+        "sea surface trend u v"
+    )
+)
+"""Words that turn a quantity into one that can be negative."""
 
 _EMPTY_WORDS = words_of(
     "b band class constant data gray grey label labels layer lyr map out output pred predicted "
@@ -97,6 +110,19 @@ def are_known_to_differ(first: str | None, second: str | None) -> bool:
     a, b = _quantities(first), _quantities(second)
     may_be_equal = a & b or any(a & group and b & group for group in _INTERCHANGED)
     return bool(a and b) and not may_be_equal
+
+
+def is_never_negative(name: str | None) -> bool:
+    """Return whether a name means a quantity such as biomass, and not a change of it."""
+    quantities = _quantities(name)
+    return bool(quantities) and not (quantities & _SIGNED or telling_words(name) & _DIFFERENCES)
+
+
+def is_temperature(target: Target) -> bool:
+    """Return whether a target's name or units are those of a temperature."""
+    has_degrees = bool(target.units) and any(same_units(target.units, unit) for unit in "CFK")
+    words = telling_words(target.name)
+    return has_degrees or "temperature" in _quantities(target.name) or bool(words & {"t", "temp"})
 
 
 def quantity_in_file_name(stem: str) -> str | None:

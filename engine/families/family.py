@@ -28,6 +28,18 @@ AnyMember = TypeVar("AnyMember", bound="Member")
 Member_contra = TypeVar("Member_contra", bound="Member", contravariant=True)
 Validation_co = TypeVar("Validation_co", covariant=True)
 
+UNLIKENESS = "unlikeness"
+"""The name of one more output, from 0 on ground like the labels to 1 on ground unlike any."""
+
+
+@runtime_checkable
+class DoubtsUnlikeGround(Protocol):
+    """A `LayerMaker` that may be less sure on ground which is unlike any label."""
+
+    @property
+    def needs_unlikeness(self) -> bool:
+        """Whether its outputs should include `UNLIKENESS`, where the models can give that."""
+
 
 class LayerMaker(Protocol):
     """Turns the outputs of one ensemble's members into the layers that a job has asked for."""

@@ -31,6 +31,10 @@ _SEARCH_SIDE = 256
 _MOST_SEARCHED_SQUARES = 4096
 
 
+def short_hash(content: bytes | memoryview) -> str:
+    return hashlib.sha256(content).hexdigest()[:_DIGITS]
+
+
 def first_band_fingerprint(raster: Raster) -> str:
     """Return a hash of three squares of band 1. Layers from every release carry this one."""
     digest = hashlib.sha256()

@@ -37,6 +37,8 @@ class Tags:
     """The number of members that the layer comes from."""
     errors: str | None = None
     """How the errors are correlated, as in a model's card."""
+    label_hashes: str | None = None
+    """The hashes of the training labels, with spaces between them."""
 
     @classmethod
     def of(cls, raster: Raster) -> Tags:

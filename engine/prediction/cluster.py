@@ -64,7 +64,7 @@ def _absolute(source: str) -> str:
 
 def _split_into_parts(tiles: Plan, window: Window, bands: int) -> list[Window]:
     """Split a window into parts of about equal size, made of whole chunks of the output files."""
-    side = max(tiles.tile) * tiles.footprint.zoom
+    side = max(tiles.tile) * tiles.footprint.zoom / tiles.cell
     usual_pixels = side**2 * math.prod(PART_TILES)
     area_factor = np.clip(
         window.width * window.height / (_ENOUGH_PARTS * usual_pixels), 1, _MOST_AREA_FACTOR

@@ -58,6 +58,17 @@ class Ensemble:
         return next(filter(None, (_pixel_size(model.card) for model in self.models)), None)
 
     @property
+    def cell(self) -> int:
+        """The side of the map's pixels, in the pixels that the models take."""
+        return self.models[0].card.cell
+
+    @property
+    def label_hashes(self) -> list[str]:
+        """The hashes of the labels that any of the models was trained on."""
+        trainings = filter(None, (model.card.training for model in self.models))
+        return sorted({own for training in trainings for own in training.label_hashes})
+
+    @property
     def files(self) -> list[str]:
         return [file for model in self.models for file in model.files]
 
@@ -120,7 +131,7 @@ def _difference(first: Card, other: Card) -> str | None:
             return f"target variables ({b.name} and {a.name})"
     if first.pixel_size and (size := _pixel_size(other)) and not size.fits(first.pixel_size):
         return "pixel size"
-    return None
+    return "maps' pixel size" if first.cell != other.cell else None
 
 
 def file_stamp(path: str) -> object:

@@ -6,7 +6,7 @@ The layout depends on the model, the scene and the job, and never on the machine
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rasterio.windows import Window
@@ -64,23 +64,37 @@ class Plan:
     overlap: int
     """How far the outputs of neighbouring tiles overlap, in the scene's pixels."""
     blend: str
+    cell: int = 1
+    """The map has one pixel for each square of this many of the network's results."""
 
     @cached_property
     def grid(self) -> Grid:
         """The outputs' grid."""
+        if self.cell > 1:
+            width, height = (
+                len(range(self._middle(size), size, self.cell))
+                for size in (self.scene.width, self.scene.height)
+            )
+            return replace(self.scene.scaled(self.cell, self.cell), width=width, height=height)
         zoom = self.footprint.zoom
         return self.scene if zoom == 1 else self.scene.scaled(1 / zoom, 1 / zoom)
+
+    def _middle(self, size: int) -> int:
+        """Return the middle pixel of the first cell, on an axis of the scene that has this size."""
+        return min(self.cell // 2, size - 1)
 
     @cached_property
     def axes(self) -> tuple[list[Span], list[Span]]:
         """The rows and the columns of tiles, in the outputs' pixels."""
-        return self._spans(0, self.grid.height), self._spans(1, self.grid.width)
+        return self._spans(0, self.scene.height), self._spans(1, self.scene.width)
 
     def _spans(self, axis: int, size: int) -> list[Span]:
         zoom = self.footprint.zoom
         side = (self.tile[axis] - 2 * self.footprint.margin[axis]) * zoom
-        covered = _rounded_up(size, _alignment(self.footprint) * zoom)
-        return clipped(spans(covered, side, self.overlap * zoom, self.blend), 0, size)
+        covered = _rounded_up(size, _alignment(self.footprint)) * zoom
+        fine = clipped(spans(covered, side, self.overlap * zoom, self.blend), 0, size * zoom)
+        thinned = [span.thinned(self.cell, self._middle(size)) for span in fine]
+        return [span for span in thinned if len(span.weights)]
 
     @property
     def count(self) -> int:
@@ -94,10 +108,12 @@ class Plan:
         return Window(column.origin // zoom - left, row.origin // zoom - top, width, height)
 
 
-def plan(scene: Scene, footprint: Footprint, settings: PredictionSettings, shrink: int = 1) -> Plan:
+def plan(
+    scene: Scene, footprint: Footprint, settings: PredictionSettings, cell: int, shrink: int
+) -> Plan:
     """Choose the tile size and the overlap for a scene.
 
-    `shrink` divides the tile's side. It is raised when memory has run out.
+    `cell` is as in `Plan`. `shrink` divides the tile's side. It is raised when memory has run out.
     """
     cards = [model.card for model in scene.ensemble.models]
     fixed_side = next(filter(None, footprint.fixed), None)
@@ -146,4 +162,4 @@ def plan(scene: Scene, footprint: Footprint, settings: PredictionSettings, shrin
     tile = side_along(0, scene.grid.height), side_along(1, scene.grid.width)
     if footprint.is_square:
         tile = max(tile), max(tile)
-    return Plan(scene.grid, footprint, tile, overlap, settings.blend)
+    return Plan(scene.grid, footprint, tile, overlap, settings.blend, cell)

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 from rasterio.windows import Window
 
+from ...models.format.card import Applicability
 from ..io.rasters.pixel_sizes import at_pixel_size
 from ..io.rasters.reading import Raster
 from ..support.arrays import Floats, Mask
@@ -41,7 +42,11 @@ class Scene:
         """For each channel, whether some model cannot predict a pixel without it."""
         self._needs_filling = np.zeros(raster.count, bool)
         """For each channel, whether some model that reads it cannot take missing values."""
+        self.training_areas: list[tuple[Applicability, list[int]]] = []
+        """Each distinct area of applicability of the models, with the channels of its bands."""
         for model, channels in zip(ensemble.models, self.channels, strict=True):
+            if (area := model.card.applicability) and (area, channels) not in self.training_areas:
+                self.training_areas.append((area, channels))
             for band, channel in zip(model.card.bands, channels, strict=True):
                 self.required[channel] |= not band.optional
                 self._needs_filling[channel] |= not model.takes_missing

@@ -42,6 +42,8 @@ class Order:
     settings: PredictionSettings
     request: LayerRequest
     with_applicability: bool = False
+    at_every_pixel: bool = False
+    """Whether a model for cells gives the cell around every pixel, and not a map of cells."""
 
 
 class Task:
@@ -59,7 +61,8 @@ class Task:
 
     def plan(self, shrink: int = 1) -> Plan:
         """Lay out the tiles. `shrink` divides their side, for when memory has run out."""
-        return plan(self.scene, self.outputs.graph.footprint, self.settings, shrink)
+        cell = 1 if self.order.at_every_pixel else self.scene.ensemble.cell
+        return plan(self.scene, self.outputs.graph.footprint, self.settings, cell, shrink)
 
     def area(self, tiles: Plan) -> tuple[Window, Area | None]:
         """Return the window that the outputs cover, and which of its pixels are wanted."""
@@ -100,6 +103,7 @@ class Task:
             scene_id=first_band_fingerprint(raster),
             scene_hash=fingerprint(raster),
             members=str(ensemble.members),
+            label_hashes=" ".join(ensemble.label_hashes),
             errors=cards.encode(errors) if errors else None,
         )
         with ExitStack() as stack:

@@ -8,8 +8,14 @@ import numpy as np
 
 from ...jobs.errors import Refusal
 from ...jobs.roles import APPLICABILITY
-from ...models.format.card import Applicability
-from ..families.family import BandGroup, Bands, HasBandGroups, LayerRequest
+from ..families.family import (
+    UNLIKENESS,
+    BandGroup,
+    Bands,
+    DoubtsUnlikeGround,
+    HasBandGroups,
+    LayerRequest,
+)
 from ..io.tags import Layer
 from ..support.arrays import Floats
 from .scene import Scene
@@ -18,7 +24,8 @@ from .scene import Scene
 class TileOutputs:
     """Packs a tile's results into one array for blending, and unpacks blended pixels into layers.
 
-    The array holds the network's outputs, and after them the dissimilarity, if that is wanted.
+    The array holds the network's outputs, and after them the dissimilarity and the unlikeness, if
+    those are wanted.
     """
 
     def __init__(self, scene: Scene, request: LayerRequest, with_applicability: bool) -> None:
@@ -29,12 +36,21 @@ class TileOutputs:
         self.layers = dict(self._maker.layers)
         """What each layer holds, by the key that `unpack` gives it."""
         self._channel_counts = dict(self.graph.footprint.channels)
-        self._training_samples = _training_samples(scene) if with_applicability else []
+        self._scene = scene
+        self._with_applicability = with_applicability
         if with_applicability:
+            _check_applicability(scene)
             self.layers[APPLICABILITY.name] = Layer(
                 APPLICABILITY.name, [APPLICABILITY.name], [None]
             )
             self._channel_counts[APPLICABILITY.name] = 1
+        self._with_unlikeness = (
+            isinstance(self._maker, DoubtsUnlikeGround)
+            and self._maker.needs_unlikeness
+            and any(area.unlike_ramp for area, _ in scene.training_areas)
+        )
+        if self._with_unlikeness:
+            self._channel_counts[UNLIKENESS] = 1
         self.channels = sum(self._channel_counts.values())
         """The number of channels in the packed array."""
         self.bands = sum(len(layer.names) for layer in self.layers.values())
@@ -47,14 +63,16 @@ class TileOutputs:
     def parts(self, outputs: Mapping[str, Floats], predictors: Floats) -> list[Floats]:
         """Return the arrays of one tile that are blended, in the order in which they are packed."""
         parts = [outputs[name] for name in self.graph.footprint.channels]
-        if self._training_samples:
-            from .dissimilarity import dissimilarity  # numba takes a third of a second to import.
+        if self._with_applicability or self._with_unlikeness:
+            from . import dissimilarity  # numba takes a third of a second to import.
 
-            dissimilarities = [
-                dissimilarity(applicability, predictors[bands])
-                for applicability, bands in self._training_samples
-            ]
-            parts.append(np.minimum.reduce(dissimilarities)[None])
+            areas, cell = self._scene.training_areas, self._scene.ensemble.cell
+            if self._with_applicability:
+                parts.append(dissimilarity.in_cells(dissimilarity.least(areas, predictors), cell))
+            if self._with_unlikeness:
+                parts.append(
+                    dissimilarity.in_cells(dissimilarity.unlikeness(areas, predictors), cell)
+                )
         return parts
 
     def check(self, packed: Floats) -> None:
@@ -68,7 +86,7 @@ class TileOutputs:
     def _merge(self, parts: Mapping[str, Floats]) -> list[Bands]:
         """Return the layers that are made with all their bands at once."""
         layers = self._maker.merge(parts)
-        if self._training_samples:
+        if self._with_applicability:
             layers[APPLICABILITY.name] = parts[APPLICABILITY.name]
         return [Bands(key, 0, values) for key, values in layers.items()]
 
@@ -78,15 +96,10 @@ class TileOutputs:
         return dict(zip(self._channel_counts, np.split(packed, ends[:-1]), strict=True))
 
 
-def _training_samples(scene: Scene) -> list[tuple[Applicability, list[int]]]:
-    """Return each distinct set of the models' training samples, with the channels of its bands."""
-    sample_sets = []
-    for model, channels in zip(scene.ensemble.models, scene.channels, strict=True):
+def _check_applicability(scene: Scene) -> None:
+    for model in scene.ensemble.models:
         if model.card.applicability is None:
             raise Refusal(
                 f"APPLICABILITY cannot be made, because {model.name} holds no samples of "
                 "its training data. Only models that were trained in TerraSigma hold them."
             )
-        if (model.card.applicability, channels) not in sample_sets:
-            sample_sets.append((model.card.applicability, channels))
-    return sample_sets

@@ -8,7 +8,7 @@ blending is a plain sum. This module knows nothing of files or models.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -28,6 +28,9 @@ class Span:
     origin: int
     start: int
     weights: Floats
+    step: int = 1
+    offset: int = 0
+    """The map's pixel i takes the result at i × `step` + `offset`, where `origin` is counted too."""
 
     @property
     def stop(self) -> int:
@@ -36,7 +39,14 @@ class Span:
     @property
     def kept(self) -> slice:
         """The pixels whose results are kept, as a slice of the tile."""
-        return slice(self.start - self.origin, self.stop - self.origin)
+        first = self.start * self.step + self.offset - self.origin
+        return slice(first, first + (len(self.weights) - 1) * self.step + 1, self.step)
+
+    def thinned(self, step: int, offset: int) -> Span:
+        """Return the span on a map that takes only every `step`th result, from `offset` on."""
+        skipped = (offset - self.start) % step
+        start = (self.start + skipped - offset) // step
+        return Span(self.origin, start, self.weights[skipped::step], step, offset)
 
 
 def spans(size: int, tile: int, overlap: int, blend: str) -> list[Span]:
@@ -82,10 +92,10 @@ def even_tile(size: int, largest: int, overlap: int) -> int:
 def clipped(axis: Sequence[Span], start: int, stop: int) -> list[Span]:
     """Return the spans that keep pixels between `start` and `stop`, cut to that range."""
     return [
-        Span(
-            span.origin,
-            max(span.start, start),
-            span.weights[max(0, start - span.start) : stop - span.start],
+        replace(
+            span,
+            start=max(span.start, start),
+            weights=span.weights[max(0, start - span.start) : stop - span.start],
         )
         for span in axis
         if span.start < stop and span.stop > start

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from rasterio.windows import Window, union
@@ -196,9 +196,9 @@ class WindowPredictor:
         zoom = self._plan.footprint.zoom
         valid = self._scene.valid(values)
         enlarged = valid if zoom == 1 else valid.repeat(zoom, 0).repeat(zoom, 1)
-        top = tile.row.start - window.row_off * zoom
-        left = tile.column.start - window.col_off * zoom
-        to_predict = wanted & enlarged[top : top + wanted.shape[0], left : left + wanted.shape[1]]
+        in_rows = replace(tile.row, origin=window.row_off * zoom).kept
+        in_columns = replace(tile.column, origin=window.col_off * zoom).kept
+        to_predict = wanted & enlarged[in_rows, in_columns]
         if to_predict.any():
             tile.valid = to_predict
             tile.fed = self._scene.feed(values, window, self._plan.window(tile.row, tile.column))

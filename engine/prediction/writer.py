@@ -36,6 +36,8 @@ def predict_scene(task: Task, paths: dict[str, Path], feedback: Feedback) -> Non
         across, down = (f"{side:.4g}" for side in size.sides)
         sides = across if across == down else f"{across} × {down}"
         feedback.info(f"{scene.raster.name} is resampled to the model's pixels of {sides} m.")
+    if (cell := scene.ensemble.cell) > 1:
+        feedback.info(f"Each pixel of the map joins {cell} × {cell} pixels, as the labels did.")
     if scene.has_samples and not task.settings.allow_out_of_range:
         check_units(scene, scene.sample_pixels())
     shrink = 1
@@ -113,3 +115,12 @@ def _report(task: Task, tally: Tally, feedback: Feedback) -> None:
     if (share := share_outside(scene, pixels)) is not None:
         say = feedback.warning if share > _WARNING_SHARE else feedback.info
         say(f"{share:.1%} of the pixels have a band outside the training range.")
+    if any(area.unlike_ramp for area, _ in scene.training_areas):
+        from .dissimilarity import unlikeness
+
+        share = float((unlikeness(scene.training_areas, pixels) > 0).mean())
+        say = feedback.warning if share > _WARNING_SHARE else feedback.info
+        say(
+            f"{share:.1%} of the map is ground unlike any label. The error bars are widened there, "
+            "up to the spread of the labels themselves."
+        )

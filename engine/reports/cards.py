@@ -62,7 +62,7 @@ def distributions(card: Card) -> list[str]:
     ]
 
 
-def _score_table(names: Sequence[str], scores: Sequence[Scores]) -> ReportTable:
+def score_table(names: Sequence[str], scores: Sequence[Scores]) -> ReportTable:
     """Return a table with a row of held-out scores for each name."""
     rows = [
         [name, *(number(row.get(key), percent=key.startswith("coverage")) for key in _SCORE_TITLES)]
@@ -103,6 +103,8 @@ def _model_facts(card: Card) -> dict[str, str | None]:
         facts["Members"] = f"{card.distilled.members}, distilled into one"
     if size := card.pixel_size:
         facts["Pixel size"] = f"{size[0]:.4g} × {size[1]:.4g} m"
+    if card.cell > 1:
+        facts["The map's pixels"] = f"{card.cell} × {card.cell} of those, like the labels"
     if card.tile_size:
         facts["Tile size"] = str(card.tile_size)
     if card.overlap is not None:
@@ -138,7 +140,7 @@ def describe(card: Card) -> list[ReportTable]:
         *deviation_table(card),
     ]
     if card.training:
-        tables.append(_score_table(titles(card.targets), card.training.scores))
+        tables.append(score_table(titles(card.targets), card.training.scores))
     return tables
 
 
@@ -162,7 +164,7 @@ def describe_stations(card: StationCard) -> list[ReportTable]:
         "Trained on": f"{card.rows:,} rows",
     }
     names = [METHOD_NAMES.get(name, name) for name in card.scores]
-    return [_facts_table(facts), _score_table(names, list(card.scores.values()))]
+    return [_facts_table(facts), score_table(names, list(card.scores.values()))]
 
 
 def as_text(tables: Sequence[ReportTable]) -> str:

@@ -175,9 +175,10 @@ def write_report(
     evaluations: Sequence[Evaluation],
     scores: Sequence[Sequence[ScoreEntry]],
     scenes: Sequence[Located],
+    warnings: Sequence[str],
 ) -> None:
     """Write the page. `targets`, `units`, `evaluations` and `scores` have one item per target."""
-    verdicts, sections = [], []
+    verdicts, sections = [*warnings], []
     for target, target_units, evaluation, target_scores in zip(
         targets, units, evaluations, scores, strict=True
     ):

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...models.format.card import Card
 from ..data.description import titles
+from ..support.names import counted
 from .page import number
 
 _LEAST_R2 = 0.01
@@ -17,6 +18,11 @@ _LEAST_COVERAGE = 0.85
 
 _MOST_COVERAGE = 0.95
 """The error bars are too wide if a larger share of the labels lies in the 90 % interval."""
+
+_STATED_COVERAGE = 0.9
+
+_LEAST_LIKELY_COVERAGE, _LEAST_UNITS = 0.8, 30
+"""The labels must rule out a lower coverage, and count as this many units, to say that bars hold."""
 
 _NOTABLE_DIFFERENCE = 0.02
 """The fair coverage is mentioned if it differs from the plain coverage by more than this."""
@@ -71,12 +77,53 @@ def verdict(
     return f"{accuracy} {_on_error_bars(coverage, fair_coverage)}"
 
 
+def _on_tested_error_bars(scores: Mapping[str, Any]) -> str:
+    """Judge the error bars by the confidence interval of their coverage."""
+    coverage, low, high = (scores[f"coverage_90{end}"] for end in ("", "_low", "_high"))
+    units = int(scores["independent_units"])
+    if coverage < _LEAST_COVERAGE and high < _STATED_COVERAGE:
+        judgement = "Its error bars are too narrow"
+    elif low < _LEAST_LIKELY_COVERAGE or coverage < _LEAST_COVERAGE or units < _LEAST_UNITS:
+        judgement = "The labels are too few to tell whether its error bars hold"
+    elif coverage > _MOST_COVERAGE and low > _STATED_COVERAGE:
+        judgement = "Its error bars are wider than they need to be"
+    else:
+        judgement = "Its error bars hold"
+    return (
+        f"{judgement}: {100 * coverage:.0f} % of the labels lie in the 90 % interval, and the true "
+        f"share is probably between {100 * low:.0f} and {100 * high:.0f} %. The labels count as "
+        f"{counted(units, 'independent unit')}."
+    )
+
+
 def training_verdicts(card: Card) -> list[str]:
-    """Return the verdict on each target of a trained model, from its held-out scores."""
-    by_target = card.training.scores if card.training else []
-    return [
-        verdict(f"On held-out ground, one member's map of {title}", scores, target.units)
+    """Return the verdict on each target of a model that has just been trained."""
+    if not card.training:
+        return []
+    verdicts = [
+        _on_accuracy(f"On held-out ground, one member's map of {title}", scores, target.units)
+        + f" {_on_tested_error_bars(scores)}"
         for title, target, scores in zip(
-            titles(card.targets), card.targets, by_target, strict=False
+            titles(card.targets), card.targets, card.training.scores, strict=True
         )
     ]
+    if card.training.ran_out_of_time:
+        verdicts.append(
+            "Time ran out before training had ended by itself, so a higher time limit may give a "
+            "better map."
+        )
+    return verdicts
+
+
+def forest_verdict(title: str, own: Mapping[str, Any], forest: Mapping[str, Any]) -> str:
+    """Return a sentence that compares one member's held-out scores with a random forest's."""
+    if not forest["crps"]:
+        return f"A random forest on the same folds maps {title} without any error."
+    change = own["crps"] / forest["crps"] - 1
+    comparison = f"{100 * abs(change):.0f} % {'higher' if change > 0 else 'lower'} than"
+    if abs(change) < _NOTABLE_DIFFERENCE:
+        comparison = "about the same as"
+    return (
+        f"For {title}, one member's error (CRPS {number(own['crps'])}) is {comparison} that of a "
+        f"random forest on the same folds (CRPS {number(forest['crps'])})."
+    )

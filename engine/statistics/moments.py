@@ -10,7 +10,7 @@ from ..support.arrays import Floats
 
 
 def merge_moments(
-    means: Floats, variances: Floats | None, roles: Collection[str]
+    means: Floats, variances: Floats | None, roles: Collection[str], doubt: Floats | None = None
 ) -> dict[str, Floats]:
     """Return the ensemble's layers that `roles` names: mean, aleatoric, epistemic, variance or sd.
 
@@ -20,7 +20,7 @@ def merge_moments(
     By the law of total variance, the variance is mean(vᵢ) + mean((mᵢ − mean(m))²). The first term
     is aleatoric and the second is epistemic. Differences from the first member are taken before
     anything is summed, so values far from zero lose no digits. A pixel that is NaN in any member
-    is NaN in every layer.
+    is NaN in every layer. `doubt` is further epistemic variance, which the members do not show.
     """
     deviations = means - means[0]
     mean_deviation = deviations.mean(axis=0)
@@ -36,6 +36,8 @@ def merge_moments(
     if needs_epistemic:
         deviations -= mean_deviation
         layers["epistemic"] = np.square(deviations, out=deviations).mean(axis=0)
+        if doubt is not None:
+            layers["epistemic"] += doubt
         if variances is not None:
             layers["variance"] = aleatoric + layers["epistemic"][: len(aleatoric)]
     if "sd" in roles:

@@ -99,6 +99,24 @@ def same_units(first: str | None, second: str | None) -> bool:
     return one.powers == other.powers and math.isclose(one.size, other.size, rel_tol=1e-9)
 
 
+def is_amount(units: str | None) -> bool:
+    """Return whether these are the units of something that is never negative, such as Mg/ha.
+
+    Those are percent, a mass, volume or area per area, the millimetres of rain, and wind speeds.
+    """
+    try:
+        unit = _parse(units or "")
+    except ArithmeticError:
+        return False
+    is_rain = unit.powers.get("m") == 1 and (units or "").strip().lower().startswith(
+        ("mm", "milli")
+    )
+    is_per_area = unit.powers.get("m") in (-2, -3) and not {"W", "s", "year"} & set(unit.powers)
+    is_share = not unit.powers and unit.size in (0.01, 1e-4)
+    is_other = any(unit == _parse(text) for text in ("m3/ha", "m/s", "km/h", "kn"))
+    return (is_rain and "year" not in unit.powers) or is_per_area or is_share or is_other
+
+
 def _parse(text: str) -> _Unit:
     # The normal form has plain digits for superscripts, and one sign each for micro and degrees.
     text = unicodedata.normalize("NFKC", re.sub("[º˚]", "°", text))

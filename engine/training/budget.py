@@ -11,14 +11,14 @@ import numpy as np
 _READING_SHARE = 0.4
 
 # What follows the fit takes a few fixed seconds, and a share of the time that is left.
-_CALIBRATION_SECONDS, _EXPORT_SECONDS, _REPORT_SECONDS = 1.0, 0.3, 2.5
+_CALIBRATION_SECONDS, _EXPORT_SECONDS, _REPORT_SECONDS = 1.5, 0.3, 4.0
 _CLOSING_SHARE, _MOST_CLOSING_SECONDS = 0.16, 900
 _STUDENT_SECONDS, _STUDENT_SHARE, _MOST_STUDENT_SECONDS = 1.5, 0.08, 60
 
-# A short fit gets a short validation: one cell of held-out labels for this many steps.
-_STEPS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS = 5, 4, 128
-_STEPS_PER_SHARED_CELL, _FEWEST_SHARED_CELLS, _MOST_SHARED_CELLS = 4, 2, 256
-_STEPS_PER_IMPORTANCE_CELL, _MOST_IMPORTANCE_CELLS = 100, 12
+# A short fit gets a short validation: one site of held-out labels for this many steps.
+_STEPS_PER_SITE, _FEWEST_SITES, _MOST_SITES = 5, 4, 128
+_STEPS_PER_SHARED_SITE, _FEWEST_SHARED_SITES, _MOST_SHARED_SITES = 4, 2, 256
+_STEPS_PER_IMPORTANCE_SITE, _MOST_IMPORTANCE_SITES = 100, 12
 
 
 @dataclass(frozen=True)
@@ -57,21 +57,21 @@ class TimeBudget:
 
 @dataclass(frozen=True)
 class ValidationEffort:
-    """How many cells of each member's held-out labels are used after the fit."""
+    """How many sites of each member's held-out labels are used after the fit."""
 
-    cells: int
-    """This many cells are used for calibration and the scores."""
-    shared_cells: int
-    """This many of the `cells` are predicted by all members, for the correlation of the errors."""
-    importance_cells: int
-    """This many of the `cells` are predicted again without each band, for its importance."""
+    sites: int
+    """This many sites are used for calibration and the scores."""
+    shared_sites: int
+    """This many of the `sites` are predicted by all members, for the correlation of the errors."""
+    importance_sites: int
+    """This many of the `sites` are predicted again without each band, for its importance."""
 
     @classmethod
     def after(cls, steps: float, members: int) -> ValidationEffort:
         """Return the effort that is in proportion to a fit of this many steps."""
-        shared_by_all = min(steps / _STEPS_PER_SHARED_CELL, _MOST_SHARED_CELLS)
+        shared_by_all = min(steps / _STEPS_PER_SHARED_SITE, _MOST_SHARED_SITES)
         return cls(
-            int(np.clip(steps / _STEPS_PER_CELL, _FEWEST_CELLS, _MOST_CELLS)),
-            max(_FEWEST_SHARED_CELLS, int(shared_by_all // members)),
-            int(np.clip(steps / _STEPS_PER_IMPORTANCE_CELL, 1, _MOST_IMPORTANCE_CELLS)),
+            int(np.clip(steps / _STEPS_PER_SITE, _FEWEST_SITES, _MOST_SITES)),
+            max(_FEWEST_SHARED_SITES, int(shared_by_all // members)),
+            int(np.clip(steps / _STEPS_PER_IMPORTANCE_SITE, 1, _MOST_IMPORTANCE_SITES)),
         )

@@ -41,10 +41,10 @@ class Checkpoint:
                 return state
         return None
 
-    def save(self, state: Callable[[], dict[str, Any]]) -> None:
-        """Save what `state` returns, unless saving would then take more than 2 % of the time."""
+    def save(self, state: Callable[[], dict[str, Any]], at_once: bool = False) -> None:
+        """Save what `state` returns: `at_once`, or only if saving takes under 2 % of the time."""
         start = time.monotonic()
-        if start >= self._next_save:
+        if at_once or start >= self._next_save:
             with suppress(OSError, RuntimeError), io.BytesIO() as content:
                 torch.save(state(), content)
                 write_sealed(self._file, content.getvalue())

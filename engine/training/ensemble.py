@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+import numpy as np
 import onnx
 import torch
 from msgspec import structs
@@ -19,19 +20,20 @@ from ...models.networks.export import export
 from ..data import description
 from ..data.batches import Crop
 from ..data.chips import Chips
+from ..data.held_out import HeldOut
 from ..families.family import AnyMember, Learning
 from ..support.feedback import Feedback
 from . import applicability
 from .budget import TimeBudget, ValidationEffort
 from .checkpoints import Checkpoint
-from .fitting import History, fit
-from .learner import Learner, TrainingRun
-from .stopping import StoppingRule
-from .validation import CROP_SIDE, Validator
+from .choice import fit_members
+from .fitting import History
+from .learner import TrainingRun
+from .validation import CROP_SIDE, Validator, band_groups
 
 Validation = TypeVar("Validation")
 
-_APPLICABILITY_LABELS = 5000
+_APPLICABILITY_LABELS = 15_000
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,12 @@ class TrainedEnsemble(Generic[Validation]):
     """The card of the whole ensemble."""
     members: list[Model]
     history: History
+    held_out: HeldOut
     validation: Validation
     """What the family found on the held-out labels."""
     band_importance: dict[str, float]
-    checkpoint: Checkpoint
-    """The caller removes the checkpoint once the model is saved."""
+    checkpoints: list[Checkpoint]
+    """The caller removes the checkpoints once the model is saved."""
 
 
 def train_ensemble(
@@ -56,39 +59,44 @@ def train_ensemble(
     budget: TimeBudget,
     for_report: bool,
     feedback: Feedback,
+    further: Architecture | None = None,
 ) -> TrainedEnsemble[Validation]:
-    """Train one member for each entry in `architectures`.
+    """Train one member for each entry in `architectures`, leaving time `for_report` if it is set.
 
-    The importance of the bands is measured only if `for_report` is set.
+    `further` is an architecture with a longer reach, which replaces those where it is better.
     """
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(run.seed)
-        untrained = [learning.new_member(architecture) for architecture in architectures]
-    learners = [
-        Learner(member, index, architectures[index], learning, run)
-        for index, member in enumerate(untrained)
-    ]
-    checkpoint = Checkpoint(run, learning, untrained)
-    deadline = budget.fitting_deadline(len(learners), for_report)
-    history = fit(learners, StoppingRule(learning.is_logarithmic), deadline, checkpoint, feedback)
+    deadline = budget.fitting_deadline(len(architectures), for_report)
+    learners, fits = fit_members(learning, architectures, further, run, deadline, feedback)
+    history = fits[0].history
 
     steps = history.steps[-1] if math.isfinite(budget.seconds) else math.inf
     effort = ValidationEffort.after(steps, len(learners))
-    validator = Validator(learners, effort.cells)
+    validator = Validator(learners, effort.sites)
     members = [learner.average for learner in learners]
+    importance = validator.band_importance(effort.importance_sites)
     scores, validation = learning.calibrate(members, validator.held_out, feedback)
-    names = ", ".join(dict.fromkeys(architecture.name for architecture in architectures))
-    training = Training(names, learning.loss, run.chips.label_count, history.best_step, scores)
-    card = _card(learning.targets, architectures, run, training)
-    card = learning.complete(card, members, validator.shared(effort.shared_cells))
-    importance = validator.band_importance(effort.importance_cells) if for_report else {}
+    chosen = [learner.architecture for learner in learners]
+    training = Training(
+        architecture=", ".join(dict.fromkeys(architecture.name for architecture in chosen)),
+        loss=learning.loss,
+        labels=run.chips.label_count,
+        steps=history.best_step,
+        scores=scores,
+        ran_out_of_time=any(fitted.history.ran_out_of_time for fitted in fits),
+        label_hashes=run.chips.label_hashes(),
+    )
+    card = _card(learning.targets, chosen, run, training, importance)
+    card = learning.complete(card, members, validator.shared(effort.shared_sites))
 
     member_card = structs.replace(card, members=1)
     models = [
         Model("the model", member_card, export_member(member, member.outputs, run.chips))
         for member in members
     ]
-    return TrainedEnsemble(card, models, history, validation, importance, checkpoint)
+    checkpoints = [fitted.checkpoint for fitted in fits]
+    return TrainedEnsemble(
+        card, models, history, validator.held_out, validation, importance, checkpoints
+    )
 
 
 def _card(
@@ -96,22 +104,29 @@ def _card(
     architectures: Sequence[Architecture],
     run: TrainingRun,
     training: Training,
+    importance: dict[str, float],
 ) -> Card:
     """Return the part of the card that is the same for every family."""
     chips = run.chips
     predictors, _ = chips.sampled(_APPLICABILITY_LABELS)
-    folds = run.folds.of_sample[: len(predictors)]
-    scaling = description.scaling(chips.pixel_sample)
+    area = applicability.fit(
+        predictors,
+        run.folds.of_sample[: len(predictors)],
+        run.folds.units.of_sample[: len(predictors)],
+        description.scaling(chips.pixel_sample),
+        np.array([*importance.values()]) @ np.array([*band_groups(chips.band_names).values()]),
+    )
     size = chips.pixel_size
-    overlaps = [a.overlap for a in architectures if a.overlap is not None]
+    overlaps = [own for a in architectures if (own := a.overlap_for(chips.cell)) is not None]
     return Card(
         bands=description.bands(chips.pixel_sample, chips.band_names, chips.optional.tolist()),
         targets=list(targets),
         members=len(architectures),
         pixel_size=size.sides if size else None,
         pixel_size_is_true=bool(size and size.is_true),
+        cell=chips.cell,
         overlap=max(overlaps) if len(overlaps) == len(architectures) else None,
-        applicability=applicability.fit(predictors.T, folds, [*scaling.centre], [*scaling.scale]),
+        applicability=area,
         training=training,
     )
 

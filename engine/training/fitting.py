@@ -10,7 +10,7 @@ import copy
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,9 +21,12 @@ from ..support.feedback import Feedback
 from .checkpoints import Checkpoint
 from .devices import member_threads
 from .learner import Learner
-from .stopping import StoppingRule
+from .stopping import Phase, StoppingRule
 
 _LOG_SECONDS = 10
+
+_FIRST_PHASE_SHARE = 0.6
+"""Under a time limit, the first phase may take this share of it."""
 
 
 @dataclass
@@ -33,6 +36,7 @@ class History:
     steps: list[int] = field(default_factory=list)
     training_loss: list[float] = field(default_factory=list)
     held_out_loss: list[float] = field(default_factory=list)
+    ran_out_of_time: bool = False
 
     @property
     def best_step(self) -> int:
@@ -55,9 +59,9 @@ def _round_length(steps: int) -> int:
     return 50 if steps < 2000 else 150
 
 
-def _take_round(learner: Learner[Any], rate_factor: float, deadline: float) -> _Round:
+def _take_round(learner: Learner[Any], phase: Phase, deadline: float) -> _Round:
     """Let one member take a round's steps, and validate it."""
-    training_loss = learner.learn(_round_length(learner.steps), rate_factor, deadline)
+    training_loss = learner.learn(_round_length(learner.steps), phase, deadline)
     start = time.monotonic()
     sums, counts = learner.validate()
     return _Round(training_loss, float(sums.sum()), float(counts.sum()), time.monotonic() - start)
@@ -75,7 +79,7 @@ class _Fit:
     def state(self) -> dict[str, Any]:
         return {
             "history": vars(self.history),
-            "rule": vars(self.rule),
+            "rule": {key: value for key, value in vars(self.rule).items() if key != "phases"},
             "best_weights": self.best_weights,
             "learners": [learner.state() for learner in self.learners],
         }
@@ -92,7 +96,7 @@ class _Fit:
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.history = History(**state["history"])
-        self.rule = StoppingRule(**state["rule"])
+        self.rule = replace(self.rule, **state["rule"])
         self.best_weights = state["best_weights"]
         for learner, saved in zip(self.learners, state["learners"], strict=True):
             learner.restore(saved)
@@ -147,14 +151,17 @@ def fit(
         feedback.info(f"Going on from step {state.rule.step} of an interrupted training.")
     reporter = _Reporter(deadline, feedback)
     last_step_by = deadline
+    first_phase_by = time.monotonic() + _FIRST_PHASE_SHARE * (deadline - time.monotonic())
     with member_threads(len(learners)) as for_each:
         while not (reason := state.rule.reason_to_stop):
             if state.best_weights and time.monotonic() >= last_step_by:
                 reason = "the time limit was reached"
+                state.history.ran_out_of_time = True
                 break
-            take_round = partial(
-                _take_round, rate_factor=state.rule.rate_factor, deadline=last_step_by
-            )
+            if state.best_weights and not state.rule.stalls and time.monotonic() > first_phase_by:
+                state.rule.end_phase()
+                state.history.ran_out_of_time = True
+            take_round = partial(_take_round, phase=state.rule.phase, deadline=last_step_by)
             rounds = for_each(take_round, learners)
             # The validation after the last step must also end before the deadline.
             last_step_by = deadline - max(result.validation_seconds for result in rounds)
@@ -171,6 +178,8 @@ def fit(
             state.note(float(np.mean([result.training_loss for result in rounds])), loss)
             checkpoint.save(state.state)
             reporter.report(state.rule, loss)
+        if state.rule.reason_to_stop:  # A later fit of the same job may still be interrupted.
+            checkpoint.save(state.state, at_once=True)
         feedback.info(
             f"Training stopped at step {state.rule.step}, because {reason}. The members are kept "
             f"as they were at step {state.history.best_step}, which was their best."

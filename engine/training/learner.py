@@ -15,18 +15,25 @@ from torch.nn.functional import softshrink
 from ...models.networks.architectures import Architecture
 from ...models.networks.pruning import prune
 from ..data.batches import Batch, Crop
+from ..data.cells import LabelRows
 from ..data.chips import Chips
 from ..data.folds import Folds
 from ..families.family import AnyMember, Objective
 from ..support.arrays import Floats, Mask
 from .averaging import WeightAverage
 from .devices import Device
+from .stopping import Phase
 
 _WARM_UP_STEPS = 30
 """The learning rate rises linearly to its full value over this many steps."""
 
 _AVERAGE_MEMORY = 0.15
 """The average of the weights reaches back over about this share of the steps so far."""
+
+_CELLS_PER_CROP = 4
+"""A crop is at least this many of the map's cells wide."""
+
+_FEWEST_CROPS = 8
 
 _VALIDATION_SIDE = 64
 _VALIDATION_CROPS = 96
@@ -54,14 +61,14 @@ class TrainingRun:
     seed: int
 
     @property
-    def batch_size(self) -> int:
-        """The number of crops in a batch. A GPU takes a larger batch in the same time."""
-        return 32 if self.device.kind == "cuda" else 8
+    def batch_factor(self) -> int:
+        """The factor on the number of crops in a batch. A GPU takes more in the same time."""
+        return 4 if self.device.kind == "cuda" else 1
 
     @property
     def labels_per_batch(self) -> int:
         """The loss is taken on at most this many of a batch's labels."""
-        return 1 << 17 if self.device.kind == "cuda" else 8192
+        return 1 << 17 if self.device.kind == "cuda" else 4096
 
 
 def _activation_penalty(levels: Sequence[Tensor]) -> Tensor:
@@ -71,7 +78,17 @@ def _activation_penalty(levels: Sequence[Tensor]) -> Tensor:
     """
     excesses = [softshrink(level, _ACTIVATION_CEILING) for level in levels]
     squares = [excess.square().mean(dtype=torch.float32) for excess in excesses]
-    return _ACTIVATION_PENALTY * torch.stack(squares).sum()
+    return _ACTIVATION_PENALTY * sum(squares, torch.zeros(()))
+
+
+def averaged(outputs: Tensor, rows: LabelRows) -> Tensor:
+    """Return the mean over each label's pixels of some outputs, which are (pixel, output)."""
+    chosen = outputs.index_select(0, torch.from_numpy(rows.pixels).to(outputs.device)).float()
+    if len(chosen) == len(rows):
+        return chosen
+    sizes = torch.from_numpy(rows.sizes).to(outputs.device)
+    sums = chosen.new_zeros(len(rows), chosen.shape[1])
+    return sums.index_add(0, torch.repeat_interleave(sizes), chosen) / sizes[:, None]
 
 
 class Learner(Generic[AnyMember]):
@@ -91,7 +108,7 @@ class Learner(Generic[AnyMember]):
         self.steps = 0
         self.objective = objective
         self.run = run
-        self._architecture = architecture
+        self.architecture = architecture
         self._member: AnyMember = member.to(run.device.kind).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._average = WeightAverage(self._member, _AVERAGE_MEMORY)
         self.average = self._average.network
@@ -124,20 +141,19 @@ class Learner(Generic[AnyMember]):
         for part, saved in zip(self._stateful_parts(), state["parts"], strict=True):
             part.load_state_dict(saved)
 
-    def learn(self, steps: int, rate_factor: float, deadline: float) -> float:
+    def learn(self, steps: int, phase: Phase, deadline: float) -> float:
         """Take this many training steps, and return their mean loss.
 
-        The architecture's learning rates are multiplied by `rate_factor`. At the deadline, learning
-        stops early, but at least one step is always taken.
+        At the deadline, learning stops early, but at least one step is always taken.
         """
         generator = np.random.default_rng([self.run.seed, self.index, self.steps])
-        rates = self._architecture.rate, self._architecture.wide_kernel_rate
+        rates = self.architecture.rate, self.architecture.wide_kernel_rate
         losses: list[Tensor] = []
         while len(losses) < steps and (not losses or time.monotonic() < deadline):
             self.steps += 1
             for group, rate in zip(self._optimiser.param_groups, rates, strict=True):
-                group["lr"] = rate * rate_factor * min(1, self.steps / _WARM_UP_STEPS)
-            losses.append(self._step(self._random_batch(generator), generator))
+                group["lr"] = rate * phase.rate_factor * min(1, self.steps / _WARM_UP_STEPS)
+            losses.append(self._step(self._random_batch(generator, phase.is_turned), generator))
         return float(torch.stack(losses).mean())
 
     def _step(self, batch: Batch, generator: np.random.Generator) -> Tensor:
@@ -178,9 +194,9 @@ class Learner(Generic[AnyMember]):
 
         def run_on_training_data() -> None:
             for _ in range(batches):
-                self.outputs(self._random_batch(generator).predictors)
+                self.outputs(self._random_batch(generator, is_turned=False).predictors)
 
-        if self._architecture.can_be_pruned and batches >= _FEWEST_PRUNING_BATCHES:
+        if self.architecture.can_be_pruned and batches >= _FEWEST_PRUNING_BATCHES:
             prune(self.average.network, run_on_training_data)
 
     def held_out_squares(self, side: int, limit: int) -> list[Crop]:
@@ -204,25 +220,26 @@ class Learner(Generic[AnyMember]):
             outputs, levels = member.network.levels(standardised)
         return outputs.permute(0, 2, 3, 1).flatten(0, 2), levels
 
-    def _random_batch(self, generator: np.random.Generator) -> Batch:
-        """Return crops around random training labels, each turned and flipped at random."""
-        side = self._architecture.crop_size
-        crops = []
-        drawn = generator.integers(len(self._training_labels), size=self.run.batch_size)
-        for label in self._training_labels[drawn]:
-            down, across, turns, flip = generator.integers([side, side, 4, 2]).tolist()
-            top, left = label["row"] - down, label["column"] - across
-            crops.append(Crop(label["chip"], top, left, turns, bool(flip)))
-        return self.run.chips.batch(crops, side)
+    def _random_batch(self, generator: np.random.Generator, is_turned: bool) -> Batch:
+        """Return crops around random training labels, which may be turned and flipped at random."""
+        cell = self.run.chips.cell
+        side = max(self.architecture.crop_size, _CELLS_PER_CROP * cell)
+        crops = self.architecture.batch_size * (self.architecture.crop_size / side) ** 2
+        count = max(_FEWEST_CROPS, round(crops * self.run.batch_factor))
+        labels = self._training_labels[generator.integers(len(self._training_labels), size=count)]
+        # A large label must not be cut by the edge of its crop.
+        down, across = generator.integers(cell - 1, side - cell + 1, (2, count))
+        turns, flips = generator.integers([[4], [2]], size=(2, count)) * is_turned
+        places = np.c_[
+            labels["chip"], labels["row"] - down, labels["column"] - across, turns, flips
+        ]
+        return self.run.chips.batch([Crop(*place) for place in places.tolist()], side)
 
     def _at_labels(
         self, outputs: Tensor, batch: Batch, wanted: Mask, generator: np.random.Generator
     ) -> tuple[Tensor, Floats]:
         """Return the outputs and the labels at the wanted pixels, shaped for `Objective.losses`."""
-        pixels = np.flatnonzero(wanted & batch.is_labelled)
-        if len(pixels) > self.run.labels_per_batch:
-            pixels = generator.choice(
-                pixels, self.run.labels_per_batch, replace=False, shuffle=False
-            )
-        chosen = outputs.index_select(0, torch.from_numpy(pixels).to(outputs.device))
-        return chosen.float().T.contiguous()[None], batch.labels.reshape(wanted.size, -1)[pixels]
+        rows = LabelRows.of(batch, wanted, self.run.chips.cell)
+        if len(rows) > self.run.labels_per_batch:
+            rows = rows.where(generator.random(len(rows)) < self.run.labels_per_batch / len(rows))
+        return averaged(outputs, rows).T.contiguous()[None], rows.means(batch.labels)

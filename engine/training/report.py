@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,22 @@ import numpy as np
 from ..data.chips import Chips
 from ..data.description import titles
 from ..data.folds import Folds
+from ..families.regression.forest import LABELS_PER_TREE, LEAF_SIZE, TREES, forest_forecasts
 from ..reports import charts
-from ..reports.cards import describe
+from ..reports.cards import describe, score_table
 from ..reports.page import Picture, Section, write_page
-from ..reports.verdicts import training_verdicts
+from ..reports.verdicts import forest_verdict, training_verdicts
 from ..statistics.scores.forecasts import Forecasts
 from .ensemble import TrainedEnsemble
 from .learner import TrainingRun
 
 _MOST_FOLD_DOTS = 4900
 """A map of this many labels is still drawn as dots. Averaging would mix the folds' colours."""
+
+_FOREST_NOTE = (
+    f"The forest sees each pixel alone, and has {TREES} trees with leaves of {LEAF_SIZE}. Each tree "
+    f"draws up to {LABELS_PER_TREE:,} labels. Its error bars are calibrated on the held-out labels."
+)
 
 
 def _learning_curves(trained: TrainedEnsemble[Any]) -> Picture:
@@ -52,7 +59,15 @@ def write_report(
     """Write the report to `path`. `name` is the name of the model file, for the title."""
     card = trained.card
     *facts, scores = describe(card)
-    sections = [Section("", [scores])]
+    verdicts, tables = training_verdicts(card), [scores]
+    for index, (title, target) in enumerate(zip(titles(card.targets), card.targets, strict=True)):
+        forest = forest_forecasts(run.chips, run.folds, trained.held_out, index, target)
+        both = [trained.validation[index].scores(), forest.scores()]
+        verdicts.append(forest_verdict(title, *both))
+        table = score_table(["One member", "Random forest"], both)
+        heading = f"Against a random forest: {title}"
+        tables.append(replace(table, title=heading, notes=[_FOREST_NOTE]))
+    sections = [Section("", tables)]
     intervals = np.linspace(0.1, 0.95, 18)
     for title, target, held_out in zip(
         titles(card.targets), card.targets, trained.validation, strict=True
@@ -71,4 +86,4 @@ def write_report(
     )
     pictures = [_learning_curves(trained), _fold_map(run.chips, run.folds), importance]
     sections += [Section("Training", pictures=pictures), Section("The model", facts)]
-    write_page(path, f"Training of {name}", training_verdicts(card), sections)
+    write_page(path, f"Training of {name}", verdicts, sections)

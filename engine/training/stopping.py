@@ -1,22 +1,33 @@
-"""When the learning rate is cut, and when training ends.
+"""When training goes on to its second phase, and when it ends.
 
-Both follow the held-out loss. The first time that it stalls, the rate is cut. The second time,
-training ends.
+Both follow the held-out loss. Each time that it stalls, a phase is over.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-
-LEAST_GAIN = 0.003
-"""The loss must fall by this share to count as better. A log-likelihood must fall by this much."""
+from typing import NamedTuple
 
 PATIENCE = 150
 """The loss has stalled when it has not become better for this many steps."""
 
-RATE_FACTORS = (1, 0.3)
-"""The factor on the learning rate before the first stall, and after it."""
+
+class Phase(NamedTuple):
+    """How the members learn until the next stall."""
+
+    rate_factor: float
+    """The factor on the learning rate."""
+    is_turned: bool
+    """Whether the crops are turned and flipped at random."""
+    least_gain: float
+    """The loss must fall by this share to count as better, and a log-likelihood by this much."""
+
+
+TURNED_THEN_UPRIGHT = Phase(1, True, 0.008), Phase(1, False, 0.003)
+"""Turned crops make the most of few labels. But shadows, and labels that lie a little off, have a
+direction, which only upright crops can teach. Where there is none, the second phase gains nothing,
+and the weights of the first are kept."""
 
 MOST_STEPS = 1_000_000
 
@@ -27,6 +38,7 @@ class StoppingRule:
 
     is_logarithmic: bool = False
     """Whether the loss is a log-likelihood, whose gains are differences and not ratios."""
+    phases: tuple[Phase, ...] = TURNED_THEN_UPRIGHT
     waiting_since: int = 0
     """The step from which patience is counted. A later start gives a least number of steps."""
     loss_to_beat: float = math.inf
@@ -36,26 +48,29 @@ class StoppingRule:
     def note(self, step: int, loss: float) -> None:
         """Record the held-out loss after this many steps."""
         self.step = step
-        needed = LEAST_GAIN if self.is_logarithmic else LEAST_GAIN * abs(loss)
+        needed = self.phase.least_gain * (1 if self.is_logarithmic else abs(loss))
         if loss < self.loss_to_beat - needed:
             self.loss_to_beat = loss
             self.waiting_since = max(step, self.waiting_since)
         elif step - self.waiting_since >= PATIENCE:
-            self.stalls += 1
-            self.waiting_since = step
+            self.end_phase()
+
+    def end_phase(self) -> None:
+        self.stalls += 1
+        self.waiting_since = self.step
 
     @property
-    def rate_factor(self) -> float:
-        return RATE_FACTORS[self.stalls]
+    def phase(self) -> Phase:
+        return self.phases[self.stalls]
 
     @property
     def reason_to_stop(self) -> str | None:
         """Why training should end now, in words for the log, or None if it should go on."""
-        if self.stalls == len(RATE_FACTORS):
+        if self.stalls == len(self.phases):
             return "the error on held-out labels stopped falling"
         return "that is the most steps allowed" if self.step >= MOST_STEPS else None
 
     @property
     def fewest_steps_left(self) -> int:
         """How many more steps training takes if the loss never becomes better again."""
-        return (len(RATE_FACTORS) - self.stalls) * PATIENCE - (self.step - self.waiting_since)
+        return (len(self.phases) - self.stalls) * PATIENCE - (self.step - self.waiting_since)

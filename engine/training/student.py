@@ -31,7 +31,7 @@ from .checkpoints import Checkpoint
 from .ensemble import export_member
 from .fitting import fit
 from .learner import Learner, TrainingRun
-from .stopping import StoppingRule
+from .stopping import Phase, StoppingRule
 from .teacher import CHANNELS_PER_TARGET, EPISTEMIC_SHARE, FIRST_KNOT, MEAN, SD, Teacher
 from .validation import Validator
 
@@ -43,6 +43,9 @@ It is in standardised units, and so a share of the spread of the teacher's means
 
 _LEAST_STEPS = 3000
 """A stall of the loss before this step is ignored: a teacher's labels have no noise to overfit."""
+
+_PHASES = Phase(1, False, 0.003), Phase(0.3, False, 0.003)
+"""Crops stay upright, because the teacher may have learnt a direction."""
 
 _BEYOND_BOUND = 0.3
 """A knot that lies further beyond a bound than this has no effect, and need not be matched."""
@@ -164,7 +167,7 @@ def _card(
         pixel_size=size.sides if size else None,
         pixel_size_is_true=bool(size and size.is_true),
         tile_size=None,
-        overlap=student.STUDENT.overlap,
+        overlap=student.STUDENT.overlap_for(ensemble.cell),
         errors=errors,
         distilled=Distilled(ensemble.members, deviation),
     )
@@ -196,11 +199,11 @@ def train_student(
     objective = Imitation(targets)
     learner = Learner(member, 0, student.STUDENT, objective, run)
     checkpoint = Checkpoint(run, objective, [member])
-    rule = StoppingRule(waiting_since=_LEAST_STEPS)
+    rule = StoppingRule(phases=_PHASES, waiting_since=_LEAST_STEPS)
     history = fit([learner], rule, budget.distilling_deadline(), checkpoint, feedback)
 
     effort = ValidationEffort.after(history.steps[-1], members=1)
-    held_out = Validator([learner], effort.cells).held_out
+    held_out = Validator([learner], effort.sites).held_out
     card = _card(teacher, chips, targets, _deviation(learner.average, held_out))
     is_one_member = teacher.ensemble.members == 1
     stand_ins = student.StandIns(learner.average, teacher.variance_count, is_one_member)

@@ -61,8 +61,8 @@ class Teacher:
         if self.variance_count:
             wanted += [roles.VARIANCE.name, roles.QUANTILES.name]
         # The quantiles at these levels are the knots of the whole ensemble.
-        request = RegressionRequest(wanted, levels=ndtr(SCORES).tolist(), is_bounded=False)
-        self._order = Order(settings, request)
+        request = RegressionRequest(wanted, levels=ndtr(SCORES).tolist(), is_plain=True)
+        self._order = Order(settings, request, at_every_pixel=True)
 
     @contextmanager
     def on(self, scene: int, grid: Grid) -> Iterator[SceneLabels]:
@@ -101,6 +101,14 @@ class Teacher:
         epistemic_share = epistemic / np.maximum(variance, 1e-30)
         moments = np.stack([mean, np.sqrt(variance), epistemic_share], 1)
         return np.concatenate([moments, knots], 1).reshape(-1, *size)
+
+    def side_on(self, scene: int, grid: Grid) -> float | None:
+        """Return 1, because the teacher labels every pixel."""
+        return 1
+
+    def hashes(self) -> list[str]:
+        """Return none, because these labels are in no file."""
+        return []
 
     def summarise(self, feedback: Feedback) -> None:
         """Log nothing, because a teacher counts nothing while it predicts."""

@@ -1,6 +1,6 @@
 """After the fit: predict the held-out labels, and find out which bands matter.
 
-Labels are predicted in cells. A cell is a square of held-out labels in the middle of a larger
+Labels are predicted at sites. A site is a square of held-out labels in the middle of a larger
 crop, which gives the network its context.
 """
 
@@ -16,139 +16,170 @@ import torch
 from rasterio.windows import Window
 
 from ..data.batches import Batch, Crop
+from ..data.cells import LabelRows
 from ..data.held_out import HeldOut
 from ..io.rasters.grid import overlap, relative, within
 from ..statistics.importance import permutation_importance
 from ..support.arrays import Floats, Mask
 from ..support.names import distinct
 from .devices import member_threads
-from .learner import Learner
+from .learner import Learner, averaged
 
-CELL_SIDE, CROP_SIDE = 64, 96
+SITE_SIDE, CROP_SIDE = 64, 96
 
 _MOST_LABELS = 60_000
 """The table keeps about this many held-out labels at most, over all members."""
 
-_CELLS_AT_ONCE = 4
+_SITES_AT_ONCE = 4
 _MOST_BAND_GROUPS = 16
 
 
 @dataclass(frozen=True)
-class _Cells:
-    """One member's cells."""
+class _Sites:
+    """One member's sites."""
 
     crops: list[Crop]
     batch: Batch
-    is_picked: Mask
-    """Which pixels of the batch hold a label that goes into the table."""
+    rows: LabelRows
+    """The labels of the batch that go into the table."""
 
-    def first(self, count: int) -> _Cells:
-        return _Cells(self.crops[:count], self.batch[:count], self.is_picked[:count])
+    def are_among_first(self, count: int) -> Mask:
+        """Return which rows lie in the first `count` sites."""
+        return self.rows.middles < count * CROP_SIDE**2
+
+    def first(self, count: int) -> _Sites:
+        rows = self.rows.where(self.are_among_first(count))
+        return _Sites(self.crops[:count], self.batch[:count], rows)
 
 
-def _pick_cells(learner: Learner[Any], count: int, most_labels: int) -> _Cells:
-    """Return up to `count` of a member's cells, with an even sample of their labels."""
+def _pick_sites(learner: Learner[Any], count: int, most_labels: int) -> _Sites:
+    """Return up to `count` of a member's sites, with an even sample of their labels."""
     chips = learner.run.chips
-    margin = (CROP_SIDE - CELL_SIDE) // 2
-    squares = learner.held_out_squares(CELL_SIDE, count)
+    margin = (CROP_SIDE - SITE_SIDE) // 2
+    squares = learner.held_out_squares(SITE_SIDE, count)
     crops = [
         chips.moved_inside(Crop(square.chip, square.top - margin, square.left - margin), CROP_SIDE)
         for square in squares
     ]
     batch = chips.batch(crops, CROP_SIDE)
-    is_picked = np.zeros(batch.folds.shape, bool)
-    for square, crop, is_in_cell in zip(squares, crops, is_picked, strict=True):
+    is_inside = np.zeros(batch.folds.shape, bool)
+    for square, crop, is_in_site in zip(squares, crops, is_inside, strict=True):
         chip = chips.chips[crop.chip]
-        cell = Window(square.left, square.top, CELL_SIDE, CELL_SIDE)
-        in_core = overlap(cell, relative(chip.core, chip.window))
-        is_in_cell[within(in_core, Window(crop.left, crop.top, CROP_SIDE, CROP_SIDE))] = True
-    is_picked &= (batch.folds == learner.fold) & batch.is_labelled
-    label_count = int(is_picked.sum())
-    draws = np.random.default_rng(learner.index).random(label_count)
-    is_picked[is_picked.copy()] = draws < most_labels / max(most_labels, label_count)
-    return _Cells(crops, batch, is_picked)
+        site = Window(square.left, square.top, SITE_SIDE, SITE_SIDE)
+        in_core = overlap(site, relative(chip.core, chip.window))
+        is_in_site[within(in_core, Window(crop.left, crop.top, CROP_SIDE, CROP_SIDE))] = True
+    rows = LabelRows.of(batch, batch.folds == learner.fold, chips.cell)
+    if (has_middle_inside := rows.at_middles(is_inside)).any():
+        rows = rows.where(has_middle_inside)
+    draws = np.random.default_rng(learner.index).random(len(rows))
+    return _Sites(crops, batch, rows.where(draws < most_labels / max(most_labels, len(rows))))
 
 
 @torch.no_grad()
-def _predict(learner: Learner[Any], predictors: Floats, is_picked: Mask) -> Floats:
-    """Return a member's outputs at the picked pixels of some crops, as (label, output)."""
+def _predict(learner: Learner[Any], predictors: Floats, rows: LabelRows) -> Floats:
+    """Return a member's outputs for some labels in these crops, as (label, output)."""
     parts = []
-    for first in range(0, len(predictors), _CELLS_AT_ONCE):
-        crops = slice(first, first + _CELLS_AT_ONCE)
-        outputs = learner.outputs(predictors[crops]).float().cpu().numpy()
-        parts.append(outputs[is_picked[crops].ravel()])
+    group_of_row = rows.middles // (_SITES_AT_ONCE * CROP_SIDE**2)
+    for group, first in enumerate(range(0, len(predictors), _SITES_AT_ONCE)):
+        own = rows.where(group_of_row == group)
+        own = replace(own, pixels=own.pixels - first * CROP_SIDE**2)
+        outputs = learner.outputs(predictors[first : first + _SITES_AT_ONCE])
+        parts.append(averaged(outputs, own).cpu().numpy())
     return np.concatenate(parts)
 
 
-class Validator:
-    """Predicts the held-out labels in up to `cells` cells of each member."""
+@torch.no_grad()
+def _loss(learner: Learner[Any], outputs: Floats, labels: Floats) -> float:
+    """Return the sum of a member's loss over some labels and all targets."""
+    sums, _ = learner.objective.losses(learner.average, learner.average.as_tensor(outputs), labels)
+    return float(sums.sum())
 
-    def __init__(self, learners: Sequence[Learner[Any]], cells: int) -> None:
+
+class Validator:
+    """Predicts the held-out labels in up to `sites` sites of each member.
+
+    The learners must be the first members of their ensemble, in order.
+    """
+
+    def __init__(self, learners: Sequence[Learner[Any]], sites: int) -> None:
         self._learners = learners
         self._chips = learners[0].run.chips
         labels_per_member = _MOST_LABELS // len(learners)
-        self._cells = [_pick_cells(learner, cells, labels_per_member) for learner in learners]
+        self._sites = [_pick_sites(learner, sites, labels_per_member) for learner in learners]
         with member_threads(len(learners)) as for_each:
             self.held_out = HeldOut.joined(for_each(self._table_of, learners))
 
     def _table_of(self, learner: Learner[Any]) -> HeldOut:
         """Return one member's rows of the table of held-out predictions."""
-        cells = self._cells[learner.index]
-        batch, is_picked = cells.batch, cells.is_picked
-        chips = [self._chips.chips[crop.chip] for crop in cells.crops]
+        sites = self._sites[learner.index]
+        batch, labels = sites.batch, sites.rows
+        chips = [self._chips.chips[crop.chip] for crop in sites.crops]
         corners = [
             (chip.window.row_off + crop.top, chip.window.col_off + crop.left)
-            for chip, crop in zip(chips, cells.crops, strict=True)
+            for chip, crop in zip(chips, sites.crops, strict=True)
         ]
-        cell, rows, columns = np.nonzero(is_picked)
+        site, rows, columns = np.unravel_index(labels.middles, batch.folds.shape)
+        units = labels.at_middles(batch.units)
         return HeldOut(
-            labels=batch.labels[is_picked],
-            outputs=_predict(learner, batch.predictors, is_picked),
-            member=np.full(len(cell), learner.index),
-            fold=batch.folds[is_picked],
-            unit=batch.units[is_picked],
-            scene=np.array([chip.scene for chip in chips])[cell],
-            place=np.array(corners)[cell] + np.c_[rows, columns],
+            labels=labels.means(batch.labels),
+            predictors=labels.means(batch.predictors),
+            outputs=_predict(learner, batch.predictors, labels),
+            member=np.full(len(site), learner.index),
+            fold=labels.at_middles(batch.folds),
+            block=learner.run.folds.blocks_of(units),
+            unit=units,
+            scene=np.array([chip.scene for chip in chips])[site],
+            place=np.array(corners)[site] + np.c_[rows, columns],
         )
 
+    def losses_by_block(self) -> tuple[Floats, Floats]:
+        """Return the sum of the loss and the number of labels in each block."""
+        table = self.held_out
+        blocks, counts = np.unique(table.block, return_counts=True)
+        sums = np.zeros(len(blocks))
+        for member, block in np.unique(np.c_[table.member, table.block], axis=0):
+            own = table.where((table.member == member) & (table.block == block))
+            sums[blocks == block] += _loss(self._learners[member], own.outputs, own.labels)
+        return sums, counts.astype(float)
+
     def shared(self, count: int) -> HeldOut:
-        """Return the table for each member's first `count` cells, with all members' outputs."""
-        first_cells = [cells.first(count) for cells in self._cells]
-        predictors = np.concatenate([cells.batch.predictors for cells in first_cells])
-        is_picked = np.concatenate([cells.is_picked for cells in first_cells])
-        predict = partial(_predict, predictors=predictors, is_picked=is_picked)
+        """Return the table for each member's first `count` sites, with all members' outputs."""
+        first_sites = [sites.first(count) for sites in self._sites]
+
+        def predict(learner: Learner[Any]) -> Floats:
+            parts = [_predict(learner, own.batch.predictors, own.rows) for own in first_sites]
+            return np.concatenate(parts)
+
         with member_threads(len(self._learners)) as for_each:
             outputs = for_each(predict, self._learners)
-        rows = np.concatenate([np.nonzero(cells.is_picked)[0] < count for cells in self._cells])
+        rows = np.concatenate([sites.are_among_first(count) for sites in self._sites])
         return replace(self.held_out.where(rows), outputs_of_all=np.stack(outputs, axis=1))
 
     def band_importance(self, count: int) -> dict[str, float]:
-        """Return each band's permutation importance, on each member's first `count` cells.
+        """Return each band's permutation importance, on each member's first `count` sites.
 
-        A band's values are replaced by its values at another place. If there are many bands, groups
-        of neighbouring bands are replaced together.
+        A band's values are replaced by its values at another place. If there are many bands, the
+        `band_groups` are replaced together.
         """
-        first_cells = [cells.first(count) for cells in self._cells]
+        first_sites = [sites.first(count) for sites in self._sites]
         replacements = [
-            self._replacements(index, len(cells.crops)) for index, cells in enumerate(first_cells)
+            self._replacements(index, len(sites.crops)) for index, sites in enumerate(first_sites)
         ]
 
-        @torch.no_grad()
         def loss_of(learner: Learner[Any], is_replaced: Mask) -> float:
-            cells = first_cells[learner.index]
-            predictors = np.where(is_replaced, replacements[learner.index], cells.batch.predictors)
-            outputs = learner.average.as_tensor(_predict(learner, predictors, cells.is_picked))
-            labels = cells.batch.labels[cells.is_picked]
-            return float(learner.objective.losses(learner.average, outputs, labels)[0].sum())
+            sites = first_sites[learner.index]
+            predictors = np.where(is_replaced, replacements[learner.index], sites.batch.predictors)
+            outputs = _predict(learner, predictors, sites.rows)
+            return _loss(learner, outputs, sites.rows.means(sites.batch.labels))
 
         with member_threads(len(self._learners)) as for_each:
             return permutation_importance(
-                _band_groups(self._chips.band_names),
+                band_groups(self._chips.band_names),
                 lambda mask: sum(for_each(partial(loss_of, is_replaced=mask), self._learners)),
             )
 
     def _replacements(self, seed: int, count: int) -> Floats:
-        """Return the predictors around random labels, upside down so that none matches its cell."""
+        """Return the predictors around random labels, upside down so that none matches its site."""
         labels = np.random.default_rng(seed).choice(self._chips.label_sample, count)
         half = CROP_SIDE // 2
         crops = [
@@ -158,7 +189,7 @@ class Validator:
         return self._chips.batch(crops, CROP_SIDE).predictors
 
 
-def _band_groups(band_names: Sequence[str | None]) -> dict[str, Mask]:
+def band_groups(band_names: Sequence[str | None]) -> dict[str, Mask]:
     """Return a mask over the bands for each group, by a title such as "B2" or "B2 to B5"."""
     names = [name or f"band {number}" for number, name in enumerate(band_names, 1)]
     bands = np.arange(len(names))

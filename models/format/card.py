@@ -54,18 +54,28 @@ class Target(Struct, frozen=True):
     """The lower bound of the distribution, if it has one."""
     high: Real | None = None
     """The upper bound of the distribution, if it has one."""
+    label_sd: Real | None = None
+    """The standard deviation of the labels. On ground unlike any label, the map's is at least this."""
 
 
 class Applicability(Struct, frozen=True):
     """The area of applicability: the pixels that lie within `threshold` of one of the `samples`.
 
-    The samples are predictors at labels, standardised as (value − centre) / scale.
+    The samples stand for the predictors at labels, standardised as (value − centre) / scale. A
+    pixel's dissimilarity is its distance to the nearest of them, divided by `threshold`.
     """
 
     centre: list[Real]
     scale: list[Positive]
     samples: Annotated[list[list[Real]], Meta(min_length=1)]
     threshold: Positive
+    unlike_from: Positive | None = None
+    """The dissimilarity at which ground begins to count as unlike any label."""
+
+    @property
+    def unlike_ramp(self) -> tuple[float, float] | None:
+        """The dissimilarities between which ground goes from like the labels to wholly unlike."""
+        return (self.unlike_from, 1.25 * self.unlike_from) if self.unlike_from else None
 
 
 class Correlation(Struct, frozen=True):
@@ -104,6 +114,9 @@ class Training(Struct, frozen=True):
     steps: int
     scores: list[Scores]
     """The scores on held-out labels, for each target."""
+    ran_out_of_time: bool = False
+    label_hashes: list[str] = []
+    """A hash of each label raster or field, by which scoring knows the training labels."""
 
 
 class Distilled(Struct, frozen=True):
@@ -136,6 +149,8 @@ class Card(Struct, frozen=True, kw_only=True):
 
     If not, it is in the nominal metres of the scenes' CRS, where a degree counts as at the equator.
     """
+    cell: Annotated[int, Meta(ge=1, le=64)] = 1
+    """Each output describes the square of this many pixels around it, and the map has such pixels."""
     tile_size: Count | None = None
     """The default side of a tile in prediction, in pixels."""
     overlap: Annotated[int, Meta(ge=0, le=100_000)] | None = None

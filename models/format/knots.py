@@ -39,3 +39,14 @@ def interpolation(scores: Floats) -> Floats:
 def normal_knots(mean: Floats, variance: Floats) -> Floats:
     """Return the knots of normal distributions with these moments, on a new first axis."""
     return mean + np.multiply.outer(SCORES.astype(mean.dtype), np.sqrt(variance))
+
+
+def widened_knots(knots: NDArray[Any], variance: NDArray[Any]) -> NDArray[Any]:
+    """Return knots of (member, knot, pixel), with this much more variance at each pixel.
+
+    This is exact for a normal distribution, and keeps every median.
+    """
+    medians = knots[:, KNOTS // 2, None]
+    scores = SCORES[:, None].astype(knots.dtype)
+    offsets = np.sqrt(np.square(knots - medians) + np.square(scores) * variance)
+    return np.where(variance > 0, medians + np.sign(scores) * offsets, knots)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
 from msgspec import structs
 
@@ -108,6 +109,33 @@ def as_ensemble(members: Sequence[Model]) -> Model:
     return Model(first.name, card, graph, files, weights=[model.weights for model in members])
 
 
+def _doubt(builder: editing.Builder, card: Card) -> list[str]:
+    """Return a tensor with the variance that is added on ground unlike any label, if there is any.
+
+    This is for other programs. The engine has a faster way to the same numbers.
+    """
+    area = card.applicability
+    if not area or not area.unlike_ramp:
+        return []
+    add = builder.add
+    values = add("Sub", PREDICTORS, np.reshape(area.centre, (-1, 1, 1)) * 1.0)
+    values = add("Div", values, np.reshape(area.scale, (-1, 1, 1)) * 1.0)
+    values = add("Where", add("IsNaN", values), 0.0, values)
+    # |x − s|² = |x|² + |s|² − 2 x·s
+    samples = np.array(area.samples, float)
+    squares = add("Conv", values, -2 * samples[..., None, None], np.square(samples).sum(axis=1))
+    nearest = builder.reduce_channels("ReduceMin", squares)
+    squared = add("Add", nearest, builder.reduce_channels("ReduceSumSquare", values))
+    start, end = (area.threshold * limit for limit in area.unlike_ramp)
+    distance = add("Sqrt", add("Clip", squared, start**2, end**2))
+    shares = add("Div", add("Sub", distance, start), end - start)
+    if card.cell > 1:
+        pads = [card.cell // 2] * 2 + [(card.cell - 1) // 2] * 2
+        shares = add("AveragePool", shares, kernel_shape=[card.cell] * 2, pads=pads)
+    sds = [target.label_sd or 0.0 for target in card.targets[: card.variances]]
+    return [add("Mul", shares, np.square(sds)[:, None, None])]
+
+
 def to_file(model: Model) -> onnx.ModelProto:
     """Return the model as it is saved, with its card and all its weights.
 
@@ -133,7 +161,7 @@ def to_file(model: Model) -> onnx.ModelProto:
         deviations = [builder.add("Sub", mean, centre) for mean in means]
         epistemic = average([builder.add("Mul", d, d) for d in deviations])
         aleatoric = average(per_member(VARIANCES, card.variances, card.variances))
-        merged["variance"] = builder.add("Add", aleatoric, epistemic)
+        merged["variance"] = builder.add("Sum", aleatoric, epistemic, *_doubt(builder, card))
     outputs = merged | {name: inner[name] for name in model.outputs}
     file = weights.filled(builder.finish(predictors(model.input_shape), outputs, SHAPE))
     file.producer_name = "TerraSigma"

@@ -14,6 +14,9 @@ from onnx import helper, numpy_helper
 
 from ..errors import ModelError
 
+_AXES_AS_INPUT = 18
+"""From this operator set on, a reduction takes its axes as an input."""
+
 OPSET = 13
 """The oldest ONNX operator set in which the nodes that are made here have the intended meaning."""
 
@@ -160,6 +163,12 @@ class Builder:
         result = self._new_name(operator)
         graph.node.append(helper.make_node(operator, names, [result], result, **attributes))
         return result
+
+    def reduce_channels(self, operator: str, tensor: str) -> str:
+        """Return a tensor of one channel, made by an operator such as ReduceMin."""
+        if self._version >= _AXES_AS_INPUT:
+            return self.add(operator, tensor, [1])
+        return self.add(operator, tensor, axes=[1])
 
     def join(self, tensors: Sequence[str]) -> str:
         """Return a tensor that has the channels of all these tensors, one after the other."""

@@ -22,10 +22,16 @@ class Architecture:
     """The learning rate of the kernels that are wider than one pixel."""
     crop_size: int = 64
     """The side of the crops that it is trained on, in pixels."""
+    batch_size: int = 8
+    """The number of crops in a batch on a CPU."""
     can_be_pruned: bool = False
     """Whether channels that never fire are removed after training. This needs `UNet.links`."""
     overlap: int | None = None
     """How many pixels neighbouring tiles must share in prediction. None takes the default."""
+
+    def overlap_for(self, cell: int) -> int | None:
+        """Return the overlap for outputs that are averaged over squares of this side."""
+        return None if self.overlap is None else self.overlap + cell // 2 * 2
 
 
 LEAN = Architecture(
@@ -39,7 +45,12 @@ LEAN = Architecture(
     # The network sees further than this, but its seams stay near 2 % of its standard deviation.
     overlap=16,
 )
+NEAR = Architecture(
+    "near", unets.near, rate=1e-2, wide_kernel_rate=4e-3, crop_size=24, batch_size=24, overlap=16
+)
 BIOMASS = Architecture("biomass", unets.biomass)
 RESIDUAL = Architecture("residual", unets.residual)
 
-ARCHITECTURES = {architecture.name: architecture for architecture in (LEAN, BIOMASS, RESIDUAL)}
+ARCHITECTURES = {
+    architecture.name: architecture for architecture in (NEAR, LEAN, BIOMASS, RESIDUAL)
+}

@@ -7,6 +7,7 @@ Each head works on one target, in standardised label units. Its tensors have the
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
 
@@ -57,13 +58,21 @@ class Head(nn.Module):
 
     size: int
     """How many of the network's raw outputs the head takes."""
-    spread: Tensor
-    """A factor on the distribution's width, which calibration sets."""
+    medians: Sequence[float] = (0,)
+    factors: Sequence[Sequence[float]] = ((1,), (1,))
+    """Calibration sets these factors on the width below and above the median, at those medians."""
 
     def __init__(self, low: float | None = None, high: float | None = None) -> None:
         super().__init__()
         self.low, self.high = low, high
-        self.register_buffer("spread", torch.ones(()))
+
+    def _factor(self, median: Tensor, side: int) -> Tensor | float:
+        """Return the factor on the lower or the upper side. It is linear between the `medians`."""
+        factor: Tensor | float = self.factors[side][0]
+        steps = zip(pairwise(self.medians), pairwise(self.factors[side]), strict=True)
+        for (start, end), (first, last) in steps:
+            factor = (median.clamp(start, end) - start) * ((last - first) / (end - start)) + factor
+        return factor
 
     def knots(self, raw: Tensor) -> Tensor:
         """Return the distribution's knots, as (batch, knot, pixel)."""
@@ -100,7 +109,7 @@ class Normal(Head):
     size = 2
 
     def _sd(self, raw: Tensor) -> Tensor:
-        return _positive(raw[:, 1:]) * self.spread
+        return _positive(raw[:, 1:]) * self._factor(raw[:, :1], 0)
 
     def knots(self, raw: Tensor) -> Tensor:
         return normal_knots(raw[:, :1], self._sd(raw))
@@ -133,7 +142,7 @@ class ConstantNormal(Normal):
     size = 1
 
     def _sd(self, raw: Tensor) -> Tensor:
-        return raw * 0 + self.spread  # The product gives the result the shape of `raw`.
+        return raw * 0 + self._factor(raw, 0)  # The product gives the result the shape of `raw`.
 
 
 def _basis_products() -> list[list[float]]:
@@ -244,7 +253,8 @@ class Quantile(Knots):
 
     def _knot_list(self, raw: Tensor) -> list[Tensor]:
         median, *others = raw.split_with_sizes([1] * KNOTS, 1)
-        gaps = [_positive(other) * (self.spread * STEP) for other in others]
+        steps = [self._factor(median, side) * STEP for side in (0, 1)]
+        gaps = [_positive(other) * steps[i // (KNOTS // 2)] for i, other in enumerate(others)]
         # Both lists begin with the median, and go outwards from it.
         downwards = list(accumulate(gaps[: KNOTS // 2], torch.sub, initial=median))
         upwards = list(accumulate(gaps[KNOTS // 2 :], torch.add, initial=median))

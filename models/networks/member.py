@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d
 
 from ..format.card import Target
 from ..graphs.tensors import MEANS, QUANTILES, VARIANCES
@@ -40,6 +41,8 @@ class Member(nn.Module):
         """`optional` holds the indexes of the bands that may be missing."""
         super().__init__()
         self.optional = list(optional)
+        self.cell = 1
+        """The side of the square of pixels that each output describes."""
         for name, values in (("centre", predictors.centre), ("scale", predictors.scale)):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(1, -1, 1, 1))
         self.network = build(len(predictors.centre) + len(optional), output_count)
@@ -59,6 +62,25 @@ class Member(nn.Module):
         if self.optional:
             values = torch.cat([values, missing.float()[:, self.optional]], 1)
         return values
+
+    def raw_outputs(self, predictors: Tensor) -> Tensor:
+        """Return the network's outputs, averaged over the valid pixels of the cell around each."""
+        raw: Tensor = self.network(self.standardise(predictors))
+        if self.cell == 1:
+            return raw
+        required = [band for band in range(self.centre.numel()) if band not in self.optional]
+        if not required:
+            return _moving_mean(raw, self.cell) / _moving_mean(raw[:, :1] * 0 + 1, self.cell)
+        is_valid = 1 - torch.isnan(predictors[:, required].sum(1, keepdim=True)).float()
+        shares = _moving_mean(is_valid, self.cell).clamp(min=1e-6)
+        return _moving_mean(raw * is_valid, self.cell) / shares
+
+
+def _moving_mean(values: Tensor, side: int) -> Tensor:
+    """Return the mean of the square that begins `side // 2` pixels above and left of each pixel."""
+    for size, padding in ((side, 1), (side // 2, 0)), ((1, side), (0, side // 2)):
+        values = avg_pool2d(values, size, 1, padding)
+    return values if side % 2 else values[:, :, :-1, :-1]
 
 
 def _standardised_bound(bound: float | None, centre: float, scale: float) -> float | None:
@@ -116,5 +138,4 @@ class RegressionMember(Member):
         return torch.cat(means, 1), torch.cat(variances, 1), torch.cat(knots, 1)
 
     def forward(self, predictors: Tensor) -> tuple[Tensor, ...]:
-        raw = self.network(self.standardise(predictors))
-        return self.describe(raw)
+        return self.describe(self.raw_outputs(predictors))

@@ -133,6 +133,28 @@ def lean(inputs: int, outputs: int, widths: Sequence[int] = (24, 32, 48, 64)) ->
     return UNet(down, up, last, [*down_links, *up_links])
 
 
+class _AddNeighbours(nn.Module):
+    """Two 3×3 convolutions, whose result is added to their input."""
+
+    def __init__(self, channels: int, middle: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(*_conv_relu(channels, middle), *_conv_relu(middle, channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        result: Tensor = x + self.body(x)
+        return result
+
+
+def near(inputs: int, outputs: int, width: int = 24) -> UNet:
+    """Return a network of one level, which sees two pixels in each direction and no further."""
+    layers = [
+        *_conv_relu(inputs, width, 1),
+        _AddNeighbours(width, 16),
+        *_conv_relu(width, width, 1),
+    ]
+    return UNet([nn.Sequential(*layers)], [], nn.Conv2d(width, outputs, 1))
+
+
 def biomass(inputs: int, outputs: int) -> UNet:
     """Return the biomass UNet (Reangsang et al., M2GARSS 2024), which has 17 million parameters."""
     widths = (64, 128, 256, 512, 512)

@@ -11,7 +11,8 @@ from made import Log, box, close, noise, raster, read, smooth, vector
 
 from terrasigma.engine.backends.tolerance import Compared
 from terrasigma.engine.data.batches import Crop
-from terrasigma.engine.data.chips import Chips, SceneReading
+from terrasigma.engine.data.chips import Chips
+from terrasigma.engine.data.cutting import SceneReading
 from terrasigma.engine.data.folds import assign
 from terrasigma.engine.data.labels.settings import LabelSettings
 from terrasigma.engine.data.labels.truth import open_truth
@@ -92,13 +93,15 @@ def test_a_crop_larger_than_its_chip_has_no_labels_in_its_padding(numbered):
 @pytest.mark.parametrize(("members", "count"), [(1, 5), (7, 7), (30, 10)])
 def test_folds_are_even_and_made_of_about_eight_whole_blocks(numbered, members, count):
     folds = assign(numbered, members, 0, "y")
-    found, size = whole(numbered).folds[0], folds.block_size
-    assert np.bincount(found.ravel()) / SIDE**2 == pytest.approx([1 / count] * count, rel=0.1)
-    corners = found[::-size, ::size]  # Blocks begin in the south-west.
-    np.testing.assert_array_equal(
-        found[::-1], corners.repeat(size, 0).repeat(size, 1)[:SIDE, :SIDE]
+    everything = whole(numbered)
+    found, blocks = (
+        everything.folds[0],
+        folds.blocks_of(everything.units.ravel()).reshape(SIDE, SIDE),
     )
-    assert 8 <= (SIDE / size) ** 2 / count + 1 < 13
+    assert np.bincount(found.ravel()) / SIDE**2 == pytest.approx([1 / count] * count, rel=0.15)
+    assert len(np.unique(blocks)) == len(np.unique(100 * blocks + found)) == 8 * count
+    # Square blocks of that size would part this share of all neighbours.
+    assert (np.diff(blocks) != 0).mean() < 1.5 * math.sqrt(8 * count) / SIDE
     sample = numbered.label_sample
     np.testing.assert_array_equal(folds.of_sample, found[sample["row"], sample["column"]])
     assert [folds.of_member(member) for member in (0, count - 1, count)] == [0, count - 1, 0]
@@ -126,12 +129,15 @@ def test_a_plot_is_one_unit_in_one_fold_on_all_dates(tmp_path):
     assert len(np.unique(rows, axis=0)) == len(np.unique(batch.units[known])) == 100
 
 
+PHASES = stopping.Phase(1, True, 0.003), stopping.Phase(0.3, False, 0.003)
+
+
 def follow(rule, losses):
     """The rate's factor after each round of 50 steps, and 0 once training should end."""
     factors = []
     for number, loss in enumerate(losses, 1):
         rule.note(50 * number, loss)
-        factors.append(0 if rule.reason_to_stop else rule.rate_factor)
+        factors.append(0 if rule.reason_to_stop else rule.phase.rate_factor)
     return factors
 
 
@@ -148,8 +154,8 @@ def follow(rule, losses):
         ({"waiting_since": 200}, [1] * 7, [1] * 6 + [0.3]),
     ],
 )
-def test_the_rate_is_cut_at_the_first_stall_and_training_ends_at_the_second(rule, losses, factors):
-    assert follow(stopping.StoppingRule(**rule), losses) == factors
+def test_a_phase_ends_at_each_stall_and_training_ends_with_the_last(rule, losses, factors):
+    assert follow(stopping.StoppingRule(phases=PHASES, **rule), losses) == factors
 
 
 TINY = replace(LEAN, name="tiny", build=lambda a, b: unets.lean(a, b, (8, 8)), crop_size=16)
@@ -173,7 +179,7 @@ def test_a_fit_cuts_the_optimisers_rate_and_keeps_the_best_weights(numbered, mon
     monkeypatch.setattr(learner, "validate", validate)
     monkeypatch.setattr(Learner, "prune", lambda self: None)
     log, checkpoint = Log(), Checkpoint(run, learning, [])
-    history = fit([learner], stopping.StoppingRule(), math.inf, checkpoint, log)
+    history = fit([learner], stopping.StoppingRule(phases=PHASES), math.inf, checkpoint, log)
     checkpoint.remove()
     assert (history.steps[-1], history.best_step) == (350, 50)
     close([rates[25], rates[200], rates[250]], np.outer([25 / 30, 1, 0.3], [6e-3, 1.8e-3]), 1e-9)
@@ -192,7 +198,7 @@ def test_a_member_learns_from_no_label_of_its_own_fold(numbered, monkeypatch):
         return losses(member, outputs, labels, *rest)
 
     monkeypatch.setattr(learning, "losses", watched)
-    learner.learn(20, 1, math.inf)
+    learner.learn(20, PHASES[0], math.inf)
     assert set().union(*seen) == {0, 1, 3, 4}
     seen.clear(), learner.validate()
     assert set().union(*seen) == {2}
@@ -233,7 +239,7 @@ def test_importance_is_the_rise_of_the_loss_also_where_that_is_negative():
 def test_a_time_limit_is_shared_out():
     budget = TimeBudget.starting_now(10)
     assert budget.reading_deadline - budget.start == pytest.approx(240)
-    assert budget.fitting_deadline(5, has_report=True) - budget.start == pytest.approx(499, abs=0.5)
+    assert budget.fitting_deadline(5, has_report=True) - budget.start == pytest.approx(497, abs=0.5)
     assert TimeBudget.starting_now(None).fitting_deadline(5, has_report=True) == math.inf
 
 

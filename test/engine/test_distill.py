@@ -1,7 +1,9 @@
 import numpy as np
 from made import card, convolution, predict, raster, read, refused, rmse, smooth
+from msgspec.structs import asdict
 
 import terrasigma
+from terrasigma.models.importers.loading import load
 
 
 def test_a_student_gives_the_ensembles_three_layers(steps):
@@ -40,6 +42,6 @@ def test_a_student_keeps_the_card(root, steps):
     teacher = root / "test/stored/trained.onnx"
     steps(1)
     terrasigma.distill(models=teacher, inputs=root / "test/stored/scene.tif", model="small.onnx")
-    own, theirs = card("small.onnx"), card(teacher)
+    own, theirs = (asdict(load(str(path), None).card) for path in ("small.onnx", teacher))
     for key in ("bands", "targets", "pixel_size", "applicability", "errors"):
         assert own[key] == theirs[key], key

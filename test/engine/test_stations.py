@@ -243,3 +243,22 @@ def test_what_is_ambiguous_or_wrong_is_refused(model, root):
         "36 complete rows on 3 days; at least 50", "stationtrain", member_fields=MEMBERS, **options
     )
     refused("obs is the observation", "stationtrain", member_fields=["m1", "OBS"], **options)
+
+
+def test_mild_temperatures_get_no_bound_and_a_mistyped_one_does_no_harm():
+    generator = np.random.default_rng(0)
+    forecast = generator.uniform(1.5, 20, 400)
+    observed = (forecast + generator.uniform(-1, 1, 400)).round(1)
+    observed[6] = 1234
+    write("t.csv", {"date": days(400), "obs": observed, "m": forecast, "s": np.ones(400)})
+    options = {"input": "t.csv", **FIELDS, "mean_field": "m", "sd_field": "s", "method": "emos"}
+    write("new.csv", {"date": days(1), "m": [-2.7], "s": [1]})
+
+    def corrected(**bounds):
+        log = logged("stationtrain", **options, **bounds, model="m.onnx")
+        assert "1 observation that must be mistaken: 1234 in row 7" in log
+        terrasigma.stationpredict(input="new.csv", model="m.onnx", output="o.csv")
+        return column("o.csv", "mean")[0], column("o.csv", "sd")[0]
+
+    assert corrected() == pytest.approx((-2.7, 0.55), abs=0.15)
+    assert corrected(lower_bound=-1)[0] == pytest.approx(-1, abs=0.01)

@@ -136,8 +136,10 @@ def test_plots_label_all_their_pixels(ground, steps):
     corners = [(x, y) for x in range(0, SIDE, 8) for y in range(0, SIDE, 8)]
     values = [float(ground[y : y + 2, x : x + 3].mean()) for x, y in corners]
     vector("p.gpkg", [box(x, y, x + 3, y + 2) for x, y in corners], v=values), steps(75)
-    log = logged("train", inputs="a.tif", points="p.gpkg", field="v", members=1, model="m.onnx")
+    options = {"points": "p.gpkg", "field": "v", "resolution": 10}
+    log = logged("train", inputs="a.tif", members=1, model="m.onnx", **options)
     assert f"{6 * len(corners):,} labelled pixels" in log
+    assert "the error bars describe the average over such an area" in log
     assert rmse(predict("a.tif", "m.onnx"), ground) < 3
 
 
@@ -333,7 +335,7 @@ def test_members_come_out_pruned_and_ready_for_int8(ground, steps, monkeypatch):
     )
     steps(150)
     labels = raster("y.tif", ground + 2 * noise(SIDE, SIDE, seed=1))
-    terrasigma.train(inputs="a.tif", labels=labels, members=1, model="m.onnx")
+    terrasigma.train(inputs="a.tif", labels=labels, members=1, architecture="lean", model="m.onnx")
     assert rmse(predict("a.tif", "m.onnx"), ground) < 1
     graph = onnx.load("m.onnx")
     names = [node.output[0] for node in graph.graph.node if node.op_type == "Relu"]

@@ -11,6 +11,7 @@ from rasterio.windows import Window
 
 from ....jobs.errors import Refusal
 from ....models.format.card import Target
+from ...io.fingerprints import short_hash
 from ...io.rasters.grid import Grid, overlap
 from ...io.tables.missing import measurements
 from ...io.tables.points import read_points
@@ -75,6 +76,17 @@ class FeatureLabels:
             return Samples(rows - top, columns - left, self._values[:, features], places)
 
         yield samples
+
+    def side_on(self, scene: int, grid: Grid) -> float | None:
+        """Return the side of a square with the plots' median area, in pixels. A point has none."""
+        features, shapes = self._index.near(grid)
+        areas = shapely.area(shapes[self._is_usable[features]])
+        return float(np.sqrt(np.median(areas))) if len(areas) else None
+
+    def hashes(self) -> list[str]:
+        """Return a hash of each field's values. It says nothing of where the features lie."""
+        fields = [np.sort(own[~np.isnan(own)]).astype(np.float32) for own in self._values]
+        return [short_hash(values.data) for values in fields]
 
     def summarise(self, feedback: Feedback) -> None:
         """Log how many features are used, and how many have each kind of problem."""

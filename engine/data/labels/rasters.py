@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import numpy as np
 from rasterio.windows import Window
 
 from ....jobs.errors import Refusal
 from ....models.format.card import Target
+from ...io.fingerprints import fingerprint
 from ...io.rasters.grid import Grid
 from ...io.rasters.reading import BandSource, Content, Raster
-from ...io.rasters.resampling import aligned
+from ...io.rasters.resampling import Resampled, aligned
 from ...support.arrays import Floats
 from ...support.feedback import Feedback
 from ...support.names import counted
@@ -24,6 +26,10 @@ from .rivals import pair_without_rivals
 from .samples import Samples, SceneLabels, samples_of
 from .settings import LabelSettings
 
+_COARSER_RATIO = 0.75
+"""Labels are coarser than the scene if its pixels are less than this share of theirs."""
+
+_MOST_HASHES = 100
 _MOST_LOGGED_SCENES = 100
 
 
@@ -97,6 +103,14 @@ class RasterLabels:
                 ranks[-1].append(aligned(source, grid, found.raster.name))
             yield lambda window: _read_samples(ranks, window)
 
+    def side_on(self, scene: int, grid: Grid) -> float | None:
+        """Return the side of a pixel of the scene's first label raster, in this grid's pixels."""
+        for found in self._labels_of_scene[scene]:
+            with Raster(found.raster.path) as raster:
+                source = aligned(raster, grid, raster.name)
+                return 1 / source.ratio if isinstance(source, Resampled) else 1
+        return None
+
     @contextmanager
     def _open(self, label: Located) -> Iterator[BandSource]:
         """Open a label raster, with its bands in the targets' order and without its poor labels."""
@@ -137,6 +151,14 @@ class RasterLabels:
                 "label raster with the algorithm Stack bands."
             )
         check_units(raster.name, offered, self._first_name, self.targets)
+
+    def hashes(self) -> list[str]:
+        """Return the fingerprints of the label rasters that are used, or of the first hundred."""
+        hashes = []
+        for path in sorted({path for own in self.paths_of_scene for path in own})[:_MOST_HASHES]:
+            with Raster(path) as raster:
+                hashes.append(fingerprint(raster))
+        return hashes
 
     def summarise(self, feedback: Feedback) -> None:
         """Log nothing. The label rasters were listed when they were paired with the scenes."""
@@ -205,4 +227,17 @@ def _read_samples(ranks: Sequence[Sequence[BandSource]], window: Window) -> Samp
     values = _average(ranks[0], window)
     for sources in ranks[1:]:
         values = np.where(np.isnan(values), _average(sources, window), values)
-    return samples_of(values)
+    samples, first = samples_of(values), ranks[0][0]
+    if samples and isinstance(first, Resampled) and first.ratio < _COARSER_RATIO:
+        return _with_one_place_per_label(samples, first, window)
+    return samples
+
+
+def _with_one_place_per_label(samples: Samples, labels: Resampled, window: Window) -> Samples:
+    """Give all the pixels that repeat one pixel of a coarser label raster the place of that one."""
+    corner = np.array([[window.col_off], [window.row_off]])
+    fine, coarse = labels.grid, labels.source.grid
+    columns, rows = np.floor(fine.pixels_in(coarse, *(samples.places + corner)))
+    distinct, inverse = np.unique(columns + 1j * rows, return_inverse=True)
+    middles = np.array(coarse.pixels_in(fine, distinct.real + 0.5, distinct.imag + 0.5))
+    return replace(samples, places=np.floor(middles[:, inverse] + 1e-3) + 0.5 - corner)

@@ -47,6 +47,12 @@ class Subset:
 
             yield samples
 
+    def side_on(self, scene: int, grid: Grid) -> float | None:
+        return self._truth.side_on(scene, grid)
+
+    def hashes(self) -> list[str]:
+        return self._truth.hashes()
+
     def summarise(self, feedback: Feedback) -> None:
         self._truth.summarise(feedback)
 

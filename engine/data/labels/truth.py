@@ -28,6 +28,12 @@ class Truth(Protocol):
     def on(self, scene: int, grid: Grid) -> AbstractContextManager[SceneLabels]:
         """Open the labels of the scene with this index, to be read in windows of this grid."""
 
+    def side_on(self, scene: int, grid: Grid) -> float | None:
+        """Return the usual side of a label in this grid's pixels, or None if the scene has none."""
+
+    def hashes(self) -> list[str]:
+        """Return a hash of each label raster or field, which is the same for every copy of it."""
+
     def summarise(self, feedback: Feedback) -> None:
         """Log what was counted while the labels were read."""
 

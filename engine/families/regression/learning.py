@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import cast
+from dataclasses import replace
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
@@ -11,25 +13,29 @@ from msgspec import structs
 from torch import Tensor
 
 from ....jobs.errors import Refusal
-from ....models.format.card import Card, Errors, Scores, Target
+from ....models.format.card import Card, Scores, Target
 from ....models.networks import heads
 from ....models.networks.architectures import Architecture
 from ....models.networks.member import RegressionMember
 from ...data import description
+from ...data.bounds import with_bounds
 from ...data.chips import Chips
 from ...data.description import titles
 from ...data.folds import LEAST_LABELS
 from ...data.held_out import HeldOut
-from ...io.rasters.ground import Ground
-from ...statistics.calibration import spread_factor
-from ...statistics.correlation.fitting import Pairs
+from ...statistics.calibration import Calibrator, Spread
+from ...statistics.coverage import Evidence
 from ...statistics.mixtures import Mixture
 from ...statistics.scores.forecasts import Forecasts
 from ...support.arrays import Floats
 from ...support.feedback import Feedback
 from ...support.names import counted
+from .correlations import error_correlations
 
-_SAMPLED_LABELS = 20_000
+_CALIBRATION_LABELS = 30_000
+
+_LEAST_ALEATORIC_SHARE = 0.6
+"""No less than this share of a member's squared error is taken to be aleatoric."""
 
 _CLEAR_OF_BOUND_SDS = 8
 """A normal curve is clear of a bound that lies this many standard deviations from its mean."""
@@ -38,31 +44,21 @@ _NORMAL_CRPS_RATIO = 1.001
 """A normal curve scores as well as the quantiles if its CRPS is at most this many times theirs."""
 
 
-def _with_units(targets: Sequence[Target], units: Sequence[str] | None) -> list[Target]:
-    """Return the targets with the user's units, of which there is one for all or one for each."""
-    if not units:
-        return list(targets)
-    if len(units) not in (1, len(targets)):
+Entry = TypeVar("Entry")
+
+
+def _for_each(
+    targets: Sequence[Target], entries: Sequence[Entry] | None, parameter: str
+) -> list[Entry | None]:
+    """Return an entry for each target. The user may give none, one for all, or one for each."""
+    if not entries:
+        return [None] * len(targets)
+    if len(entries) not in (1, len(targets)):
         raise Refusal(
-            f"UNITS has {len(units)} entries, but the labels have "
-            f"{counted(len(targets), 'target')}; give one unit for all targets, or one for each."
+            f"{parameter} has {len(entries)} entries, but the labels have "
+            f"{counted(len(targets), 'target')}; give one for all targets, or one for each."
         )
-    return [
-        structs.replace(target, units=units[i % len(units)]) for i, target in enumerate(targets)
-    ]
-
-
-def _with_bounds(target: Target, lowest: float, highest: float) -> Target:
-    """Return the target with the bounds that the extremes of its labels suggest.
-
-    Labels of one sign keep that sign. Shares also keep their upper end. Labels count as shares if
-    they end at exactly 1 or 100, or are in percent.
-    """
-    if lowest >= 0:
-        is_share = highest in (1, 100) or (target.units == "%" and highest <= 100)
-        top = 100.0 if target.units == "%" else float(highest)
-        return structs.replace(target, low=0.0, high=top if is_share else None)
-    return structs.replace(target, high=0.0) if highest <= 0 else target
+    return [entries[index % len(entries)] for index in range(len(targets))]
 
 
 def _normal_suffices(forecasts: Forecasts, target: Target) -> bool:
@@ -82,14 +78,33 @@ def _forecasts(members: Sequence[RegressionMember], held_out: HeldOut, target: i
         for index, member in enumerate(members)
     ]
     means, variances, knots = (np.concatenate(parts, 1) for parts in zip(*described, strict=True))
-    labels = held_out.labels[:, target]
-    is_known = ~np.isnan(labels)
-    knots = knots.reshape(len(means), -1, len(labels))[target][None, :, is_known]
+    knots = knots.reshape(len(means), -1, len(held_out))[target][None]
     bounds = members[0].targets[target]
     mixture = Mixture(knots, bounds.low, bounds.high)
-    return Forecasts(
-        labels[is_known], means[target, is_known], variances[target, is_known], mixture
-    )
+    return Forecasts(held_out.labels[:, target], means[target], variances[target], mixture)
+
+
+def _set_spread(members: Sequence[RegressionMember], target: int, spread: Spread) -> None:
+    for member in members:
+        head, labels = member.heads[target], member.labels
+        head.medians = ((spread.nodes - labels.centre[target]) / labels.scale[target]).tolist()
+        head.factors = spread.factors.tolist()
+
+
+def _scores(forecasts: Forecasts, evidence: Evidence) -> Scores:
+    """Return the scores for the card, with how far its coverage can be trusted."""
+    scores = forecasts.scores()
+    low, high = evidence.interval(scores["coverage_90"] or 0)
+    units = round(evidence.independent_units)
+    return scores | {"coverage_90_low": low, "coverage_90_high": high, "independent_units": units}
+
+
+def _moments_of_all(members: Sequence[RegressionMember], shared: HeldOut) -> tuple[Floats, Floats]:
+    """Return every member's means and variances at the shared labels, as (member, target, label)."""
+    outputs = cast(Floats, shared.outputs_of_all)
+    described = [member.describe_labels(outputs[:, i])[:2] for i, member in enumerate(members)]
+    means, variances = np.array(described, float).swapaxes(0, 1)
+    return means, variances
 
 
 class RegressionLearning:
@@ -102,14 +117,20 @@ class RegressionLearning:
         units: Sequence[str] | None,
         distribution: str,
         loss: str,
+        bounds: tuple[Sequence[float] | None, Sequence[float] | None] = (None, None),
+        feedback: Feedback | None = None,
     ) -> None:
-        """`units`, `distribution` and `loss` mean what they mean in the Train dialog."""
+        """`units`, `distribution`, `loss` and the two `bounds` are as in the Train dialog."""
         self._chips = chips
-        self._may_choose_normal = distribution == "auto"
+        self._may_choose_normal = distribution == "auto" and bounds == (None, None)
+        self._spreads: list[Spread] = []
         self.loss = loss
         self.is_logarithmic = loss == "likelihood"
-        self.targets = _with_units(targets, units)
-        _, labels = chips.sampled(_SAMPLED_LABELS)
+        self.targets = [
+            structs.replace(target, units=own or target.units)
+            for target, own in zip(targets, _for_each(targets, units, "UNITS"), strict=True)
+        ]
+        labels = chips.unit_labels()
         for title, count in zip(titles(targets), (~np.isnan(labels)).sum(axis=0), strict=True):
             if count < LEAST_LABELS:
                 raise Refusal(
@@ -121,10 +142,23 @@ class RegressionLearning:
         elif distribution == "normal":
             self._head = heads.Normal
         else:
-            self.targets = list(map(_with_bounds, self.targets, chips.lowest, chips.highest))
+            lows = _for_each(targets, bounds[0], "LOWER_BOUND")
+            highs = _for_each(targets, bounds[1], "UPPER_BOUND")
+            # The sample may lack the extremes.
+            columns = np.r_[labels, [chips.lowest, chips.highest]].T
+            self.targets = [
+                with_bounds(target, title, values, (low, high), feedback or Feedback())
+                for target, title, values, low, high in zip(
+                    self.targets, titles(targets), columns, lows, highs, strict=True
+                )
+            ]
         self._has_quantiles = self._head is heads.Quantile
         self._predictor_scaling = description.scaling(chips.pixel_sample)
         self._label_scaling = description.scaling(labels)
+        self.targets = [
+            structs.replace(target, label_sd=float(sd))
+            for target, sd in zip(self.targets, np.nanstd(labels, axis=0, dtype=float), strict=True)
+        ]
 
     def __repr__(self) -> str:
         """Return the text by which a checkpoint recognises the same targets, head and loss."""
@@ -161,76 +195,59 @@ class RegressionLearning:
     ) -> tuple[list[Scores], list[Forecasts]]:
         """Scale each target's spread until its intervals hold the stated shares of held-out labels.
 
-        With the distribution "auto", normal curves then replace the quantiles if they do as well.
-
-        The factor goes into each member. So a member's own file is calibrated too, and the total
-        variance stays the sum of its two parts.
+        The scores are those of labels that were left out of this too. With the distribution
+        "auto", normal curves then replace the quantiles if they do as well.
         """
-        forecasts = []
+        forecasts, evidence = [], []
         for target, title in enumerate(titles(self.targets)):
-
-            def forecast(factor: float, target: int = target) -> Forecasts:
-                for member in members:
-                    member.heads[target].spread.fill_(factor)
-                return _forecasts(members, held_out, target)
-
-            factor = spread_factor(forecast)
-            forecasts.append(forecast(factor))
+            is_used = ~np.isnan(held_out.labels[:, target])
+            draws = np.random.default_rng(0).random(len(is_used))
+            is_used &= draws * is_used.sum() < _CALIBRATION_LABELS
+            if not is_used.any():
+                raise Refusal(
+                    f"No label of {title} lies in the ground that is held out, so its error bars "
+                    "cannot be tested; give labels in more places, or use five or more MEMBERS."
+                )
+            table = held_out.where(is_used)
+            calibrator = Calibrator(
+                _forecasts(members, table, target),
+                table.block,
+                table.unit,
+                has_levels=self._head is not heads.ConstantNormal,
+                has_sides=self._has_quantiles,
+            )
+            spread = calibrator.fit()
+            self._spreads.append(spread)
+            _set_spread(members, target, spread)
+            tested = calibrator.tested().mixture
+            forecasts.append(replace(_forecasts(members, table, target), mixture=tested))
+            evidence.append(Evidence.of(forecasts[-1], table.block, table.unit))
+            low, high = spread.factors.mean(axis=0)[[0, -1]]
             feedback.info(
                 f"To fit the held-out labels, the error bars of {title} are multiplied by "
-                f"{factor:.2f}."
+                f"{low:.2f} at low values and by {high:.2f} at high ones."
             )
         is_choosing = self._has_quantiles and self._may_choose_normal
         if is_choosing and all(map(_normal_suffices, forecasts, self.targets)):
             self._has_quantiles = False
-            forecasts = [of_target.as_normal() for of_target in forecasts]
             self.targets = [structs.replace(t, low=None, high=None) for t in self.targets]
-        return [of_target.scores() for of_target in forecasts], forecasts
+        return list(map(_scores, forecasts, evidence)), forecasts
 
     def complete(self, card: Card, members: Sequence[RegressionMember], shared: HeldOut) -> Card:
-        """Return the card with the kind of distribution and the correlation of the errors."""
+        """Return the card with the kind of distribution and the correlation of the errors.
+
+        Each member has been calibrated to its own error, which holds its departure from the
+        ensemble's mean. The epistemic variance would count that departure again, so it is taken out
+        of the members' variances here. The departure also averages out in the ensemble's error.
+        That is left as a margin, because training stopped where the same labels fitted best.
+        """
+        means, variances = _moments_of_all(members, shared)
+        epistemic_shares = (means.var(axis=0) / variances.mean(axis=0)).mean(axis=1)
+        for target, spread in enumerate(self._spreads):
+            share = max(_LEAST_ALEATORIC_SHARE, 1 - float(epistemic_shares[target]))
+            _set_spread(members, target, spread.times(math.sqrt(share)))
         return structs.replace(
             card,
             distribution="quantile" if self._has_quantiles else "normal",
-            errors=self._error_correlations(members, shared),
+            errors=error_correlations(self._chips, shared, *_moments_of_all(members, shared)),
         )
-
-    def _error_correlations(
-        self, members: Sequence[RegressionMember], shared: HeldOut
-    ) -> list[Errors]:
-        """Fit how each target's errors are correlated, for the ensemble and for one member.
-
-        A held-out error comes from one member. A part of it is that member's departure from the
-        ensemble's mean. This part averages out in the ensemble, so it is left out there.
-        """
-        outputs = cast(Floats, shared.outputs_of_all)
-        described = [member.describe_labels(outputs[:, i]) for i, member in enumerate(members)]
-        # These two are (member, target, label).
-        means = np.array([member_means for member_means, _, _ in described], float)
-        variances = np.array([member_variances for _, member_variances, _ in described], float)
-        held_out_by = shared.member[None, None]
-        held_out_mean = np.take_along_axis(means, held_out_by, 0)[0]
-        member_sd = np.sqrt(np.take_along_axis(variances, held_out_by, 0)[0])
-        ensemble_sd = np.sqrt(variances.mean(axis=0) + means.var(axis=0))
-        errors = held_out_mean - shared.labels.T
-        departures = held_out_mean - means.mean(axis=0)
-
-        grids = {scene: self._chips.grids[scene] for scene in set(shared.scene.tolist())}
-        in_metres = all(grid.pixel_size for grid in grids.values())
-        pixel_sizes = np.ones((max(grids) + 1, 2))
-        if in_metres:
-            for scene, grid in grids.items():
-                pixel_sizes[scene] = Ground(grid, nodes=3).steps(grid.window)
-        places = shared.place[:, ::-1] * pixel_sizes[shared.scene]
-        pixel_size = float(pixel_sizes[shared.scene[0]].min())
-
-        correlations = []
-        for target, is_known in enumerate(~np.isnan(errors)):
-            pairs = Pairs(places[is_known], shared.scene[is_known], pixel_size)
-            rows = target, is_known
-            of_ensemble = pairs.fit(
-                errors[rows] / ensemble_sd[rows], departures[rows] / ensemble_sd[rows]
-            )
-            of_member = pairs.fit(errors[rows] / member_sd[rows])
-            correlations.append(Errors("metre" if in_metres else "pixel", of_ensemble, of_member))
-        return correlations

@@ -17,7 +17,7 @@ import numpy as np
 from ....jobs import roles
 from ....jobs.errors import ImpossibleOutput, Refusal
 from ....models.format.card import Target
-from ....models.format.knots import KNOTS, normal_knots
+from ....models.format.knots import KNOTS, normal_knots, widened_knots
 from ....models.format.model import Model, ensemble_targets
 from ....models.graphs.tensors import MEANS, QUANTILES, VARIANCES
 from ...backends.tolerance import Compared
@@ -26,7 +26,7 @@ from ...io.tags import Layer
 from ...statistics.mixtures import Mixture
 from ...statistics.moments import merge_moments
 from ...support.arrays import Floats
-from ..family import Bands
+from ..family import UNLIKENESS, Bands
 
 SD_SHARE = 0.05
 """A faster precision may move a mean or a standard deviation by this share of the latter."""
@@ -109,6 +109,13 @@ def targets_of(mean: Raster) -> list[Target]:
     ]
 
 
+def _label_variances(models: Sequence[Model]) -> Floats:
+    """Return the variance of each target's labels, averaged over the members whose cards have it."""
+    sds = [[target.label_sd or 0 for target in model.card.targets] for model in models]
+    weights = [model.card.members * any(own) for model, own in zip(models, sds, strict=True)]
+    return np.asarray(weights @ np.square(sds) / max(1, sum(weights)), np.float32)
+
+
 def _by_member(outputs: Mapping[str, Floats], members: int) -> tuple[Floats, Floats | None]:
     """Return the members' means and variances, each as (member, target, …)."""
     shape = members, -1, *outputs[MEANS].shape[1:]
@@ -145,8 +152,8 @@ class RegressionRequest:
     """The probabilities at which quantiles are wanted."""
     thresholds: Sequence[float] = ()
     """The values whose probability of exceedance is wanted."""
-    is_bounded: bool = True
-    """Whether quantiles are clipped to the distribution's bounds."""
+    is_plain: bool = False
+    """Whether the layers are the members' alone: without bounds, and no wider on unlike ground."""
 
     def maker(self, models: Sequence[Model], name: str) -> RegressionLayers:
         return RegressionLayers(self, models, name)
@@ -173,6 +180,10 @@ class RegressionLayers:
         self.tolerance = RegressionTolerance(self._members)
         self.outputs = self._needed_outputs()
         self.layers = self._describe_layers()
+        self._label_variances = _label_variances(models)
+        self.needs_unlikeness = not request.is_plain and (
+            request.of_each_member or set(request.roles) != {_MEAN}
+        )
         distributions = variance_count(models) if self._values else 0
         self.band_groups = [partial(self._from_mixture, target) for target in range(distributions)]
 
@@ -223,10 +234,19 @@ class RegressionLayers:
                 "in “Import a model” (importmodel)."
             )
 
+    def _doubt(self, outputs: Mapping[str, Floats]) -> Floats | None:
+        """Return the variance that is added on unlike ground, as (target, row, column), if any."""
+        if UNLIKENESS not in outputs or not (outputs[UNLIKENESS] > 0).any():
+            return None
+        return outputs[UNLIKENESS] * self._label_variances[:, None, None]
+
     def merge(self, outputs: Mapping[str, Floats]) -> dict[str, Floats]:
         means, variances = _by_member(outputs, self._members)
         moments = [role for role in self._request.roles if role not in self._values]
-        layers = merge_moments(means, variances, moments)
+        doubt = self._doubt(outputs)
+        layers = merge_moments(means, variances, moments, doubt)
+        if doubt is not None and variances is not None and self._request.of_each_member:
+            variances = variances + doubt[: variances.shape[1]]
         if self._request.of_each_member:
             for index in range(self._members):
                 layers[_member_key(index, _MEAN)] = means[index]
@@ -253,6 +273,7 @@ class RegressionLayers:
         if QUANTILES in outputs:
             by_target = outputs[QUANTILES].reshape(np.sum(~is_normal), -1, KNOTS, *size)
             knots = by_target[:, target].reshape(-1, KNOTS, pixels)
+        doubt = self._doubt(outputs)
         layers = {
             role: np.full((len(values), pixels), np.nan, np.float32)
             for role, values in self._values.items()
@@ -266,6 +287,8 @@ class RegressionLayers:
                 member_knots = np.concatenate([member_knots, given]) if len(member_knots) else given
             if np.isnan(member_knots[0, 0]).all():
                 continue
+            if doubt is not None:
+                member_knots = widened_knots(member_knots, doubt[target].ravel()[span])
             mixture = Mixture(member_knots, *self._bounds(target))
             if _QUANTILES in layers:
                 layers[_QUANTILES][:, span] = mixture.quantiles(self._values[_QUANTILES])
@@ -278,7 +301,7 @@ class RegressionLayers:
 
     def _bounds(self, target: int) -> tuple[float | None, float | None]:
         """Return the bounds that all the members' distributions of a target keep."""
-        if not self._request.is_bounded:
+        if self._request.is_plain:
             return None, None
         lows: list[Any] = [model.card.targets[target].low for model in self._models]
         highs: list[Any] = [model.card.targets[target].high for model in self._models]

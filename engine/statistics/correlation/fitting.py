@@ -19,6 +19,9 @@ from .function import correlation_at
 _MOST_ERROR = 6
 """Errors are clipped at this many standard deviations."""
 
+_LARGE_SD_LEVEL = 0.9
+"""A standard deviation above this quantile gives its sample no more weight."""
+
 _DRAWS_PER_SAMPLE = 200
 _MOST_DRAWS = 400_000
 
@@ -67,21 +70,14 @@ class Pairs:
         first, second = generator.integers(count, size=(2, _UNIFORM_PAIRS))
         self._uniform_distances = np.hypot(*(moved[first] - moved[second]).T)
 
-    def _products(self, errors: Floats) -> Floats:
-        """Return the product of the two clipped errors of each pair."""
-        clipped = errors.clip(-_MOST_ERROR, _MOST_ERROR)
-        products: Floats = clipped[self._first] * clipped[self._second]
-        return products
+    def fit(self, errors: Floats, sds: Floats, member_errors: Floats | None = None) -> Correlation:
+        """Return the correlation function of the samples' errors, which have these `sds`.
 
-    def fit(self, errors: Floats, member_errors: Floats | None = None) -> Correlation:
-        """Return the correlation function of the samples' standardised errors.
-
+        A pair counts by the product of its standard deviations, as it does in a polygon's sum.
         `member_errors` is the part of each error that only one member makes. If it is given, its
-        covariance is subtracted.
+        covariance is subtracted. But members that disagree show how wrong they may all be, so no
+        less than that covariance is left.
         """
-        products = self._products(errors)
-        if member_errors is not None:
-            products -= self._products(member_errors)
         # There are two bins for each doubling of the distance.
         in_pixels = np.maximum(self._distances / self._pixel, 1)
         bins = np.floor(2 * np.log2(in_pixels) + 0.25).astype(int)
@@ -91,7 +87,20 @@ class Pairs:
             # Nothing shows that the errors average out, so they count as fully correlated.
             return Correlation(1.0, [])
         distances = np.bincount(bins, self._distances)[used] / counts[used]
-        covariances = np.bincount(bins, products)[used] / counts[used]
+        sizes = np.minimum(sds, np.quantile(sds, _LARGE_SD_LEVEL))
+        weights = sizes[self._first] * sizes[self._second]
+
+        def by_bin(values: Floats) -> Floats:
+            clipped = (values / sds).clip(-_MOST_ERROR, _MOST_ERROR)
+            products = clipped[self._first] * clipped[self._second]
+            return np.bincount(bins, weights * products)[used] / np.bincount(bins, weights)[used]
+
+        covariances = by_bin(errors)
+        if member_errors is not None:
+            of_member = by_bin(member_errors)
+            covariances = np.maximum(covariances - of_member, of_member)
+        # Few pairs can miss a weak correlation, which is enough to decide a polygon's error.
+        covariances += np.sqrt((1 / counts[used] - 1 / _PAIRS_FOR_FULL_WEIGHT).clip(0))
         constant, parts = self._fit_shares(distances, covariances, counts[used])
 
         # The map's overall bias is known no better than the mean of these labels' errors.

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ....models.format.card import Scores
 from ....models.format.knots import normal_knots
-from ...support.arrays import Floats
+from ...support.arrays import Floats, Mask
 from ..mixtures import Mixture
 from .formulas import CRPS_LEVELS, crps_from_quantiles
 from .scorer import Forecast, Scorer
@@ -22,6 +22,11 @@ class Forecasts:
     mean: Floats
     variance: Floats
     mixture: Mixture
+
+    def where(self, rows: Mask) -> Forecasts:
+        """Return only these samples."""
+        mixture = replace(self.mixture, knots=self.mixture.knots[..., rows])
+        return Forecasts(self.labels[rows], self.mean[rows], self.variance[rows], mixture)
 
     def pit(self) -> Floats:
         """Return each label's probability integral transform (PIT): P(Y ≤ label)."""

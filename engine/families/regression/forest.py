@@ -1,0 +1,79 @@
+"""A random forest on the same folds as the members, to show what the networks add to it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.ensemble import RandomForestRegressor
+
+from ....models.format.card import Target
+from ....models.format.knots import normal_knots
+from ...data.chips import Chips
+from ...data.folds import Folds
+from ...data.held_out import HeldOut
+from ...statistics.calibration import spread_factor
+from ...statistics.mixtures import Mixture
+from ...statistics.scores.forecasts import Forecasts
+from ...support.arrays import Floats
+from ...support.threads import cores
+
+TREES, LEAF_SIZE = 100, 5
+LABELS_PER_TREE = 3000
+_SAMPLED_PIXELS = 100_000
+
+
+def _training_rows(chips: Chips, folds: Folds) -> tuple[Floats, Floats, Floats]:
+    """Return the predictors, the labels and the fold of some labels. Large labels are averaged."""
+    if chips.cell == 1:
+        return *chips.sampled(_SAMPLED_PIXELS), folds.of_sample[:_SAMPLED_PIXELS].astype(float)
+    predictors, labels = chips.sampled(len(folds.of_sample))
+    keys = np.c_[folds.units.of_sample, chips.sampled_scenes()]
+    _, rows = np.unique(keys, axis=0, return_inverse=True)
+
+    def means(values: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            sums = [
+                np.bincount(rows, np.nan_to_num(v)) / np.bincount(rows, v == v) for v in values.T
+            ]
+        return np.transpose(sums)
+
+    return means(predictors), means(labels), means(folds.of_sample[:, None].astype(float))[:, 0]
+
+
+def _moments(forest: RandomForestRegressor, predictors: Floats) -> tuple[Floats, Floats]:
+    """Return the mean of the trees, and the variance within their leaves and between them."""
+    by_tree = list(zip(forest.estimators_, forest.apply(predictors).T, strict=True))
+    means = np.array([tree.tree_.value[leaves, 0, 0] for tree, leaves in by_tree])
+    within = np.mean([tree.tree_.impurity[leaves] for tree, leaves in by_tree], axis=0)
+    return means.mean(axis=0), np.maximum(within + means.var(axis=0), 1e-12)
+
+
+def forest_forecasts(
+    chips: Chips, folds: Folds, held_out: HeldOut, target: int, bounds: Target
+) -> Forecasts:
+    """Return a forest's calibrated forecasts for the held-out labels of one target."""
+    predictors, labels, row_folds = _training_rows(chips, folds)
+    held_out = held_out.where(~np.isnan(held_out.labels[:, target]))
+    mean, variance = np.empty((2, len(held_out)), np.float32)
+    for fold in np.unique(held_out.fold):
+        rows = (row_folds != fold) & ~np.isnan(labels[:, target])
+        forest = RandomForestRegressor(
+            TREES,
+            min_samples_leaf=LEAF_SIZE,
+            max_features=min(predictors.shape[1], max(4, predictors.shape[1] // 3)),
+            max_samples=min(LABELS_PER_TREE, int(rows.sum())),
+            n_jobs=cores(),
+            random_state=0,
+        )
+        forest.fit(predictors[rows], labels[rows, target])
+        is_tested = held_out.fold == fold
+        mean[is_tested], variance[is_tested] = _moments(forest, held_out.predictors[is_tested])
+
+    def forecast(factor: float) -> Forecasts:
+        widened = variance * factor**2
+        mixture = Mixture(normal_knots(mean, widened)[None])
+        bounded = replace(mixture, low=bounds.low, high=bounds.high)
+        return Forecasts(held_out.labels[:, target], mean, widened, bounded)
+
+    return forecast(spread_factor(forecast))

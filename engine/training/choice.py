@@ -1,0 +1,164 @@
+"""Choose how far the members see, by the loss on held-out labels.
+
+A network that sees far can be much better, as for soil that depends on the lie of the land. But its
+map also changes around a spot that has changed, so that a felling raises the forest next to it. So
+all members first get a short reach, and a long one is used only where it is clearly better.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import stdtrit
+
+from ...models.networks.architectures import Architecture
+from ..families.family import Learning
+from ..support.arrays import Floats
+from ..support.feedback import Feedback, Stage
+from ..support.names import counted
+from .budget import ValidationEffort
+from .checkpoints import Checkpoint
+from .fitting import History, fit
+from .learner import Learner, TrainingRun
+from .stopping import StoppingRule
+from .validation import Validator
+
+_TRIED_SHARE = 0.6
+"""This share of the members is also trained with a long reach. A mix is better than either kind."""
+
+_LEAST_GAIN = 0.02
+"""A long reach must lower the loss by this share, and beyond what chance explains."""
+
+_CONFIDENCE = 0.99
+
+_LEAST_BLOCK_LOSS = 0.05
+"""This share of the usual loss is added to each block's, since a dry block has next to none."""
+
+_GREAT_GAIN = 0.15
+"""If a long reach lowers the loss by this share, members without one would spoil the mix."""
+
+_NEAR_DONE, _TRIAL_DONE = 0.35, 0.85
+"""The positions of the progress bar at which the first two fits end."""
+
+_COMPARING_SHARE = 0.1
+"""This share of the time is kept for comparing the two kinds of member."""
+
+_MOST_COMPARED_SITES = 48
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Members that were trained side by side."""
+
+    learners: list[Learner[Any]]
+    history: History
+    checkpoint: Checkpoint
+
+
+def _fit(
+    learning: Learning[Any, Any],
+    architectures: dict[int, Architecture],
+    run: TrainingRun,
+    deadline: float,
+    feedback: Feedback,
+) -> Fitted:
+    """Train the members with these numbers and architectures."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(run.seed + min(architectures))
+        untrained = [learning.new_member(own) for own in architectures.values()]
+    for member in untrained:
+        member.cell = run.chips.cell
+    learners = [
+        Learner(member, index, architecture, learning, run)
+        for member, (index, architecture) in zip(untrained, architectures.items(), strict=True)
+    ]
+    checkpoint = Checkpoint(run, (learning, list(architectures)), untrained)
+    history = fit(learners, StoppingRule(learning.is_logarithmic), deadline, checkpoint, feedback)
+    return Fitted(learners, history, checkpoint)
+
+
+def gain_of(
+    before: Floats, after: Floats, counts: Floats, is_logarithmic: bool
+) -> tuple[float, bool]:
+    """Return the share by which a loss has fallen, and whether that is neither small nor chance.
+
+    The arrays hold the two sums of the loss and the number of labels, for each block of ground.
+    """
+    if is_logarithmic:
+        gain, by_block = (before - after).sum() / counts.sum(), (before - after) / counts
+    else:
+        gain = 1 - after.sum() / max(before.sum(), 1e-30)
+        floor = counts * max(_LEAST_BLOCK_LOSS * before.sum() / counts.sum(), 1e-30)
+        by_block = np.log((before + floor) / (after + floor))
+    if len(counts) < 2:
+        return float(gain), False
+    # Each block counts the same in this t test, so that a few cannot decide it.
+    chance = stdtrit(len(counts) - 1, _CONFIDENCE) * by_block.std(ddof=1) / np.sqrt(len(counts))
+    return float(gain), bool(gain > _LEAST_GAIN and by_block.mean() > chance)
+
+
+def _compare(near: Sequence[Learner[Any]], far: Sequence[Learner[Any]]) -> tuple[float, bool]:
+    """Return the `gain_of` some members with a long reach over those that hold out the same folds."""
+    sites = min(_MOST_COMPARED_SITES, ValidationEffort.after(far[0].steps, len(far)).sites)
+    before, counts = Validator(near[: len(far)], sites).losses_by_block()
+    after, _ = Validator(far, sites).losses_by_block()
+    return gain_of(before, after, counts, far[0].objective.is_logarithmic)
+
+
+def fit_members(
+    learning: Learning[Any, Any],
+    architectures: Sequence[Architecture],
+    further: Architecture | None,
+    run: TrainingRun,
+    deadline: float,
+    feedback: Feedback,
+) -> tuple[list[Learner[Any]], list[Fitted]]:
+    """Train one member for each of the `architectures`. Return them, and every fit that was made.
+
+    If `further` is given, it is tried too, and replaces some or all of them if it is better.
+    """
+    numbered = dict(enumerate(architectures))
+    if further is None:
+        only = _fit(learning, numbered, run, deadline, feedback)
+        return only.learners, [only]
+
+    started = time.monotonic()
+    near = _fit(learning, numbered, run, deadline, Stage(feedback, 0, _NEAR_DONE))
+    now = time.monotonic()
+    if deadline - now < now - started:
+        feedback.info("There is no time left to try a longer view of the surroundings.")
+        near.history.ran_out_of_time = True
+        return near.learners, [near]
+    count = max(1, round(_TRIED_SHARE * len(numbered)))
+    feedback.info(f"Now trying {counted(count, 'member')} with a longer view of the surroundings.")
+    stage = Stage(feedback, _NEAR_DONE, _TRIAL_DONE)
+    deadline = now + (1 - _COMPARING_SHARE) * (deadline - now)
+    far = _fit(learning, dict.fromkeys(range(count), further), run, deadline, stage)
+    seconds = time.monotonic() - now
+
+    fits = [far]
+    gain, is_clear = _compare(near.learners, far.learners)
+    if gain > _GREAT_GAIN and count < len(numbered) and deadline - time.monotonic() > seconds:
+        feedback.info("That looks promising, so it is tried for the other members too.")
+        others = dict.fromkeys(range(count, len(numbered)), further)
+        fits.append(_fit(learning, others, run, deadline, Stage(feedback, _TRIAL_DONE, 1)))
+        gain, is_clear = _compare(near.learners, [*far.learners, *fits[1].learners])
+    if not is_clear:
+        feedback.info(
+            "The longer view is not clearly better on held-out labels, so it is not used. Each "
+            "pixel of the map depends only on the two nearest pixels in each direction."
+        )
+        return near.learners, [near, *fits]
+    chosen = [learner for own in fits for learner in own.learners]
+    if gain < _GREAT_GAIN:
+        chosen = far.learners
+    feedback.info(
+        f"The longer view lowers the loss on held-out labels by {100 * gain:.0f} %, so it is used "
+        f"in {counted(len(chosen), 'member')}."
+    )
+    return [*chosen, *near.learners[len(chosen) :]], [*fits, near]
