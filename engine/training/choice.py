@@ -39,6 +39,9 @@ _CONFIDENCE = 0.99
 _LEAST_BLOCK_LOSS = 0.05
 """This share of the usual loss is added to each block's, since a dry block has next to none."""
 
+_ABOUT_EQUAL = 0.04
+"""Two kinds whose losses differ by less than this share may still make different errors."""
+
 _GREAT_GAIN = 0.15
 """If a long reach lowers the loss by this share, members without one would spoil the mix."""
 
@@ -103,11 +106,23 @@ def gain_of(
 
 
 def _compare(near: Sequence[Learner[Any]], far: Sequence[Learner[Any]]) -> tuple[float, bool]:
-    """Return the `gain_of` some members with a long reach over those that hold out the same folds."""
+    """Return the `gain_of` some members with a long reach over those that hold out the same folds.
+
+    If the two kinds are about equally good, the gain is that of their average.
+    """
     sites = min(_MOST_COMPARED_SITES, ValidationEffort.after(far[0].steps, len(far)).sites)
-    before, counts = Validator(near[: len(far)], sites).losses_by_block()
-    after, _ = Validator(far, sites).losses_by_block()
-    return gain_of(before, after, counts, far[0].objective.is_logarithmic)
+    of_near, of_far = Validator(near[: len(far)], sites), Validator(far, sites)
+    near_outputs, far_outputs = of_near.held_out.outputs, of_far.held_out.outputs
+    before, counts = of_near.losses_by_block(near_outputs)
+
+    def gain_with(outputs: Floats) -> tuple[float, bool]:
+        after, _ = of_near.losses_by_block(outputs)
+        return gain_of(before, after, counts, far[0].objective.is_logarithmic)
+
+    gain, is_clear = gain_with(far_outputs)
+    if is_clear or gain > _ABOUT_EQUAL:
+        return gain, is_clear
+    return gain_with((near_outputs + far_outputs) / 2)
 
 
 def fit_members(

@@ -132,9 +132,9 @@ class Validator:
             place=np.array(corners)[site] + np.c_[rows, columns],
         )
 
-    def losses_by_block(self) -> tuple[Floats, Floats]:
-        """Return the sum of the loss and the number of labels in each block."""
-        table = self.held_out
+    def losses_by_block(self, outputs: Floats) -> tuple[Floats, Floats]:
+        """Return each block's sum of the loss for these outputs, and its number of labels."""
+        table = replace(self.held_out, outputs=outputs)
         blocks, counts = np.unique(table.block, return_counts=True)
         sums = np.zeros(len(blocks))
         for member, block in np.unique(np.c_[table.member, table.block], axis=0):
