@@ -31,7 +31,7 @@ def measure(name: str, seed: int) -> list[Any]:
         known_truth.zone_coverage(ground),
     )
     ratio = np.sqrt(np.square(mapped.sd).mean() / np.square(mapped.mean - mapped.truth).mean())
-    [verdict] = re.findall(r"too few to tell|(?<=Its error bars )[\w ]+", log)
+    [verdict] = re.findall(r"too few to tell|(?<=Its error bars )[\w ]+(?=:)", log)
     percents = [f"{share:.0%}" for share in shares]
     return [name, seed, *percents, f"{ratio:.2f}", f"{mapped.mean.min():.3g}", verdict]
 

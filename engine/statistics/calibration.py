@@ -24,6 +24,9 @@ _BISECTION_STEPS = 13
 _NODES = (0.05, 0.5, 0.95)
 """The factors are fitted at these quantiles of the map's values, and are linear between them."""
 
+_LEAST_NODE_STEP = 0.01
+"""Nodes must lie apart by this share of the usual gap between knots. A flat map gets only one."""
+
 _UNITS_FOR_A_NODE, _UNITS_FOR_A_SIDE = 12, 60
 """With this many independent units, a node or one of its sides is half free of the common factor."""
 
@@ -97,7 +100,9 @@ class Calibrator:
         """
         forecasts = self.forecasts
         medians = forecasts.mixture.knots[0, KNOTS // 2]
-        nodes = np.unique(np.quantile(medians, _NODES if self.has_levels else [0.5]))
+        nodes = np.quantile(medians, _NODES if self.has_levels else [0.5])
+        least_step = _LEAST_NODE_STEP * np.diff(forecasts.mixture.knots, axis=1).mean()
+        nodes = nodes[np.diff(nodes, prepend=-np.inf) > least_step]
         shape = Spread(nodes, np.ones((2, len(nodes))))
 
         def fitted(shape: Spread) -> Spread:

@@ -23,6 +23,9 @@ from .learner import TrainingRun
 _MOST_FOLD_DOTS = 4900
 """A map of this many labels is still drawn as dots. Averaging would mix the folds' colours."""
 
+_MOST_FORESTS = 5
+"""Only this many targets are compared with a random forest, because each takes some seconds."""
+
 _FOREST_NOTE = (
     f"The forest sees each pixel alone, and has {TREES} trees with leaves of {LEAF_SIZE}. Each tree "
     f"draws up to {LABELS_PER_TREE:,} labels. Its error bars are calibrated on the held-out labels."
@@ -60,7 +63,8 @@ def write_report(
     card = trained.card
     *facts, scores = describe(card)
     verdicts, tables = training_verdicts(card), [scores]
-    for index, (title, target) in enumerate(zip(titles(card.targets), card.targets, strict=True)):
+    compared = zip(titles(card.targets), card.targets[:_MOST_FORESTS], strict=False)
+    for index, (title, target) in enumerate(compared):
         forest = forest_forecasts(run.chips, run.folds, trained.held_out, index, target)
         both = [trained.validation[index].scores(), forest.scores()]
         verdicts.append(forest_verdict(title, *both))

@@ -176,3 +176,14 @@ def test_the_verdict_says_when_time_ran_out_and_a_label_raster_is_known_again():
         "evaluate", means="mean.tif", **ground.labels, report="r.html"
     )
     assert "flatter the map" in Path("r.html").read_text()
+
+
+def test_constant_labels_and_a_target_in_one_corner_get_a_model_and_a_report(steps):
+    bands = smooth(2, 64, 64)
+    labels = np.array([np.full((64, 64), 7.0), np.full((64, 64), np.nan)])
+    labels[1, :6, :6] = bands[0, :6, :6]
+    raster("a.tif", bands), raster("y.tif", labels), steps(25)
+    options = {"architecture": "near", "model": "m.onnx", "report": "r.html"}
+    terrasigma.train(inputs="a.tif", labels="y.tif", **options)
+    assert predict("a.tif", "m.onnx")[0] == pytest.approx(7, rel=0.1)
+    assert Path("r.html").read_text().count("Against a random forest") == 2

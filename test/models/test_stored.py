@@ -13,7 +13,7 @@ def stored(root):
     return root / "test" / "stored"
 
 
-@pytest.mark.parametrize("kind", ["trained", "imported", "distilled"])
+@pytest.mark.parametrize("kind", ["trained", "imported", "distilled", "cells"])
 def test_a_raster_model(stored, kind):
     predict(
         stored / "scene.tif",

@@ -20,6 +20,9 @@ from ...support.threads import cores
 
 TREES, LEAF_SIZE = 100, 5
 LABELS_PER_TREE = 3000
+_BANDS_PER_SPLIT = 4, 24
+"""A split chooses among a third of the bands, within these limits."""
+
 _SAMPLED_PIXELS = 100_000
 
 
@@ -57,11 +60,15 @@ def forest_forecasts(
     held_out = held_out.where(~np.isnan(held_out.labels[:, target]))
     mean, variance = np.empty((2, len(held_out)), np.float32)
     for fold in np.unique(held_out.fold):
-        rows = (row_folds != fold) & ~np.isnan(labels[:, target])
+        rows = ~np.isnan(labels[:, target])
+        if (rows & (row_folds != fold)).any():  # One of several targets may lie in a single fold.
+            rows &= row_folds != fold
         forest = RandomForestRegressor(
             TREES,
             min_samples_leaf=LEAF_SIZE,
-            max_features=min(predictors.shape[1], max(4, predictors.shape[1] // 3)),
+            max_features=min(
+                predictors.shape[1], int(np.clip(predictors.shape[1] // 3, *_BANDS_PER_SPLIT))
+            ),
             max_samples=min(LABELS_PER_TREE, int(rows.sum())),
             n_jobs=cores(),
             random_state=0,

@@ -100,7 +100,8 @@ class Pairs:
             of_member = by_bin(member_errors)
             covariances = np.maximum(covariances - of_member, of_member)
         # Few pairs can miss a weak correlation, which is enough to decide a polygon's error.
-        covariances += np.sqrt((1 / counts[used] - 1 / _PAIRS_FOR_FULL_WEIGHT).clip(0))
+        # So about half a standard error is added.
+        covariances += np.sqrt((1 / counts[used] - 1 / _PAIRS_FOR_FULL_WEIGHT).clip(0)) / 2
         constant, parts = self._fit_shares(distances, covariances, counts[used])
 
         # The map's overall bias is known no better than the mean of these labels' errors.
