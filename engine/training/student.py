@@ -18,6 +18,7 @@ from torch import Tensor
 from ...models.format.card import Card, Distilled, Scores, Target
 from ...models.format.model import Model, ensemble_targets
 from ...models.networks import student
+from ...models.networks.architectures import NEAR
 from ...models.networks.heads import Head
 from ...models.networks.member import RegressionMember
 from ..data import description
@@ -186,10 +187,13 @@ def train_student(
     _, labels = chips.sampled(_SAMPLED_LABELS)
     label_scaling = description.scaling(labels[:, MEAN::CHANNELS_PER_TARGET])
     optional = np.flatnonzero(_optional_bands(teacher, chips)).tolist()
+    trainings = [model.card.training for model in teacher.ensemble.models]
+    is_near = all(own and own.architecture == NEAR.name for own in trainings)
+    architecture = student.NEAR_STUDENT if is_near else student.STUDENT
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(run.seed)
         member = RegressionMember(
-            student.STUDENT.build,
+            architecture.build,
             student.StudentHead,
             predictor_scaling,
             optional,
@@ -197,7 +201,7 @@ def train_student(
             targets,
         )
     objective = Imitation(targets)
-    learner = Learner(member, 0, student.STUDENT, objective, run)
+    learner = Learner(member, 0, architecture, objective, run)
     checkpoint = Checkpoint(run, objective, [member])
     rule = StoppingRule(phases=_PHASES, waiting_since=_LEAST_STEPS)
     history = fit([learner], rule, budget.distilling_deadline(), checkpoint, feedback)

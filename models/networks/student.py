@@ -14,13 +14,16 @@ import torch
 from torch import Tensor
 
 from ..format.knots import KNOTS
-from .architectures import LEAN
+from .architectures import LEAN, NEAR
 from .heads import Quantile
 from .member import RegressionMember
-from .unets import lean
+from .unets import lean, near
 
 STUDENT = replace(LEAN, name="student", build=partial(lean, widths=(32, 40, 56, 80)))
 """The student's architecture, which is a wider lean UNet."""
+
+NEAR_STUDENT = replace(NEAR, name="near student", build=partial(near, width=32))
+"""The student of members that see only two pixels far, so that it sees no further than they do."""
 
 
 class StudentHead(Quantile):

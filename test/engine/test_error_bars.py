@@ -142,6 +142,11 @@ def test_a_long_reach_is_used_only_where_the_labels_reward_it(steps, window):
     assert (np.abs(change).max() > 1e-4) == (window > 1)
     assert card("m.onnx")["training"]["architecture"] == ("lean" if window > 1 else "near")
 
+    steps(10), terrasigma.distill(models="m.onnx", inputs="a.tif", model="small.onnx")
+    change = predict("felled.tif", "small.onnx") - predict("a.tif", "small.onnx")
+    change[78:102, 78:102] = 0
+    assert (np.abs(change).max() > 1e-6) == (window > 1)
+
 
 def test_the_card_gives_no_plot_away_and_scoring_knows_the_training_labels(train):
     generator = np.random.default_rng(0)
