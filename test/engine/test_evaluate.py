@@ -260,7 +260,7 @@ def test_the_precipitation_workflow_on_satrains_layout(cases, steps):
         }
 
     inputs = [f"gmi_{stamp}.tif" for stamp in halves]
-    steps(50)
+    steps(100)
     logged(
         "train", inputs=inputs, **truth("train"), architecture="residual", members=1, model="m.onnx"
     )
