@@ -56,6 +56,8 @@ class Target(Struct, frozen=True):
     """The upper bound of the distribution, if it has one."""
     label_sd: Real | None = None
     """The standard deviation of the labels. On ground unlike any label, the map's is at least this."""
+    label_range: tuple[Real, Real] | None = None
+    """The lowest and the highest label. A mean beyond them is uncertain by its distance from them."""
 
 
 class Applicability(Struct, frozen=True):

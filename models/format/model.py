@@ -161,7 +161,14 @@ def to_file(model: Model) -> onnx.ModelProto:
         deviations = [builder.add("Sub", mean, centre) for mean in means]
         epistemic = average([builder.add("Mul", d, d) for d in deviations])
         aleatoric = average(per_member(VARIANCES, card.variances, card.variances))
-        merged["variance"] = builder.add("Sum", aleatoric, epistemic, *_doubt(builder, card))
+        doubts = _doubt(builder, card)
+        ranges = [target.label_range for target in card.targets[: card.variances]]
+        if all(ranges):
+            lows, highs = np.array(ranges, float).T[..., None, None]
+            inside = [builder.add("Min", builder.add("Max", mean, lows), highs) for mean in means]
+            beyond = [builder.add("Sub", *pair) for pair in zip(means, inside, strict=True)]
+            doubts.append(average([builder.add("Mul", d, d) for d in beyond]))
+        merged["variance"] = builder.add("Sum", aleatoric, epistemic, *doubts)
     outputs = merged | {name: inner[name] for name in model.outputs}
     file = weights.filled(builder.finish(predictors(model.input_shape), outputs, SHAPE))
     file.producer_name = "TerraSigma"

@@ -95,7 +95,7 @@ def test_frost_is_mapped_although_no_label_has_it(train):
     mapped = known_truth.predicted(ground, "m.onnx")
     is_frost = ground.truth < -1.5
     assert mapped.mean[is_frost].mean() < -1
-    assert card("m.onnx")["targets"][0]["low"] is None
+    assert mapped.is_covered[is_frost].mean() > 0.7
 
     train(ground, 25, members=1, lower_bound=0.25, upper_bound=12)
     mapped = known_truth.predicted(ground, "m.onnx")

@@ -246,8 +246,13 @@ class RegressionLearning:
         for target, spread in enumerate(self._spreads):
             share = max(_LEAST_ALEATORIC_SHARE, 1 - float(epistemic_shares[target]))
             _set_spread(members, target, spread.times(math.sqrt(share)))
+        ranges = zip(self._chips.lowest.tolist(), self._chips.highest.tolist(), strict=True)
         return structs.replace(
             card,
+            targets=[
+                structs.replace(target, label_range=own)
+                for target, own in zip(card.targets, ranges, strict=True)
+            ],
             distribution="quantile" if self._has_quantiles else "normal",
             errors=error_correlations(self._chips, shared, *_moments_of_all(members, shared)),
         )

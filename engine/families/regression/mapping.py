@@ -116,6 +116,16 @@ def _label_variances(models: Sequence[Model]) -> Floats:
     return np.asarray(weights @ np.square(sds) / max(1, sum(weights)), np.float32)
 
 
+def _label_ranges(models: Sequence[Model]) -> Floats:
+    """Return the lowest and the highest label as (2, member, target), or infinity if unknown."""
+    ranges = [
+        [target.label_range or (-np.inf, np.inf) for target in model.card.targets]
+        for model in models
+        for _ in range(model.card.members)
+    ]
+    return np.moveaxis(np.array(ranges, np.float32), -1, 0)
+
+
 def _by_member(outputs: Mapping[str, Floats], members: int) -> tuple[Floats, Floats | None]:
     """Return the members' means and variances, each as (member, target, …)."""
     shape = members, -1, *outputs[MEANS].shape[1:]
@@ -181,6 +191,7 @@ class RegressionLayers:
         self.outputs = self._needed_outputs()
         self.layers = self._describe_layers()
         self._label_variances = _label_variances(models)
+        self._label_ranges = _label_ranges(models)
         self.needs_unlikeness = not request.is_plain and (
             request.of_each_member or set(request.roles) != {_MEAN}
         )
@@ -234,16 +245,28 @@ class RegressionLayers:
                 "in “Import a model” (importmodel)."
             )
 
-    def _doubt(self, outputs: Mapping[str, Floats]) -> Floats | None:
-        """Return the variance that is added on unlike ground, as (target, row, column), if any."""
-        if UNLIKENESS not in outputs or not (outputs[UNLIKENESS] > 0).any():
+    def _doubt(self, outputs: Mapping[str, Floats], targets: slice) -> Floats | None:
+        """Return the variance that is added where no label has tested the map, if there is any.
+
+        That is on unlike ground, and where means lie beyond the labels' range. The result is
+        (target, row, column), for these `targets`.
+        """
+        if UNLIKENESS not in outputs:
             return None
-        return outputs[UNLIKENESS] * self._label_variances[:, None, None]
+        doubt = None
+        if (outputs[UNLIKENESS] > 0).any():
+            doubt = outputs[UNLIKENESS] * self._label_variances[targets, None, None]
+        means = _by_member(outputs, self._members)[0][:, targets]
+        lows, highs = self._label_ranges[:, :, targets, None, None]
+        if (means < lows).any() or (means > highs).any():
+            beyond = np.square(means - means.clip(lows, highs)).mean(axis=0)
+            doubt = beyond if doubt is None else doubt + beyond
+        return doubt
 
     def merge(self, outputs: Mapping[str, Floats]) -> dict[str, Floats]:
         means, variances = _by_member(outputs, self._members)
         moments = [role for role in self._request.roles if role not in self._values]
-        doubt = self._doubt(outputs)
+        doubt = self._doubt(outputs, slice(None))
         layers = merge_moments(means, variances, moments, doubt)
         if doubt is not None and variances is not None and self._request.of_each_member:
             variances = variances + doubt[: variances.shape[1]]
@@ -273,7 +296,7 @@ class RegressionLayers:
         if QUANTILES in outputs:
             by_target = outputs[QUANTILES].reshape(np.sum(~is_normal), -1, KNOTS, *size)
             knots = by_target[:, target].reshape(-1, KNOTS, pixels)
-        doubt = self._doubt(outputs)
+        doubt = self._doubt(outputs, slice(target, target + 1))
         layers = {
             role: np.full((len(values), pixels), np.nan, np.float32)
             for role, values in self._values.items()
@@ -288,7 +311,7 @@ class RegressionLayers:
             if np.isnan(member_knots[0, 0]).all():
                 continue
             if doubt is not None:
-                member_knots = widened_knots(member_knots, doubt[target].ravel()[span])
+                member_knots = widened_knots(member_knots, doubt.ravel()[span])
             mixture = Mixture(member_knots, *self._bounds(target))
             if _QUANTILES in layers:
                 layers[_QUANTILES][:, span] = mixture.quantiles(self._values[_QUANTILES])
