@@ -47,9 +47,9 @@ def test_train_and_predict():
         **QUICK,
     )
     truth = read(SAMPLE / "check.tif")
-    errors = read(made["Mean"])[384:].reshape(64, 2, 256, 2).mean((1, 3)) - truth
+    errors = read(made["Mean"])[192:] - truth  # The map has the 20 m of the labels.
     assert np.sqrt((errors**2).mean()) < 0.5 * truth.std()
-    assert 0.4 < errors.std() / np.sqrt((read(made["Standard deviation"])[384:] ** 2).mean()) < 1.6
+    assert 0.4 < errors.std() / np.sqrt((read(made["Standard deviation"])[192:] ** 2).mean()) < 1.6
 
 
 def test_members_and_merge(models):
