@@ -1,4 +1,4 @@
-"""What TerraSigma is timed against: `baselines.py loop SCENE MODEL FOLDER`, or `merge FOLDER LAYER…`."""
+"""What TerraSigma is timed against: `baselines.py FUNCTION ARGUMENT…`."""
 
 from __future__ import annotations
 
@@ -28,11 +28,13 @@ def _write(path: Path, values: np.ndarray, profile: dict[str, Any]) -> None:
         file.write(values, 1)
 
 
-def loop(scene: str, model: str, folder: str) -> None:
+def loop(scene: str, model: str, folder: str, provider: str = "CPU") -> None:
     """The plain loop: ONNX Runtime in float32, one tile after another, averaged in memory."""
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    if provider == "CUDA":
+        onnxruntime.preload_dlls()
+    session = onnxruntime.InferenceSession(model, providers=[f"{provider}ExecutionProvider"])
     with rasterio.open(scene) as file:
         sums, counts = np.zeros((2, *file.shape), np.float32), np.zeros(file.shape, np.float32)
         rows, columns = (
@@ -49,6 +51,17 @@ def loop(scene: str, model: str, folder: str) -> None:
             _write(Path(folder, f"plain_{name}.tif"), values, file.profile)
 
 
+def copy(scene: str, folder: str) -> None:
+    """One thread that only reads the scene, in rows of its chunks, and writes two layers."""
+    with rasterio.open(scene) as file:
+        layers = np.empty((2, *file.shape), np.float32)
+        for top in range(0, file.height, 256):
+            values = file.read(window=((top, top + 256), (0, file.width)), out_dtype="float32")
+            layers[:, top : top + 256] = values[0], np.square(values[0])
+        for name, layer in zip(("mean", "variance"), layers, strict=True):
+            _write(Path(folder, f"plain_{name}.tif"), layer, file.profile)
+
+
 def merge(folder: str, *layers: str) -> None:
     """Whole arrays in numpy. The means come first, then as many variances."""
     arrays = []
@@ -62,4 +75,4 @@ def merge(folder: str, *layers: str) -> None:
 
 
 if __name__ == "__main__":
-    {"loop": loop, "merge": merge}[sys.argv[1]](*sys.argv[2:])
+    {"loop": loop, "copy": copy, "merge": merge}[sys.argv[1]](*sys.argv[2:])

@@ -140,10 +140,11 @@ def made_up_ensemble(bands: int, minutes: float) -> Path:
     return path
 
 
-def write_trivial(path: Path) -> Path:
-    """It returns its one band as the mean, and that band's square as the variance."""
-    signature = "(float[N,1,H,W] x) => (float[N,1,H,W] mean, float[N,1,H,W] variance)"
-    body = "{ mean = Identity(x) variance = Mul(x, x) }"
+def write_trivial(path: Path, bands: int = 1) -> Path:
+    """It returns its first band as the mean, and that band's square as the variance."""
+    signature = f"(float[N,{bands},H,W] x) => (float[N,1,H,W] mean, float[N,1,H,W] variance)"
+    body = """{ zero = Constant<value_ints=[0]>() one = Constant<value_ints=[1]>()
+        mean = Slice(x, zero, one, one) variance = Mul(mean, mean) }"""
     onnx.save(
         onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {signature} {body}'),
         path,

@@ -27,7 +27,7 @@ from terrasigma.engine.io.rasters.writing import COMPRESSION
 
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
 LAYERS = {"mean": "mean.tif", "variance": "variance.tif"}
-SMALL, LARGE = 3072, 8192
+SMALL, MEDIUM, LARGE = 3072, 6144, 8192
 
 
 def _processors() -> dict[str, dict[str, str]]:
@@ -112,6 +112,17 @@ def _ensemble(values: np.ndarray, plain: dict[str, float]) -> None:
     scene.unlink()
 
 
+def _free_model(values: np.ndarray) -> None:
+    scene = inputs.write_scene(Path("medium.tif"), values, MEDIUM, MEDIUM, compress="deflate")
+    model = inputs.write_trivial(Path("free.onnx"), len(values))
+    job = command("predict", input=scene, models=model, **LAYERS)
+    copy, timing = median_pair([*BASELINES, "copy", scene, "."], job, {})
+    table(f"A model that costs nothing, on {MEDIUM}² × 14", "run", "time, memory", "speed-up")
+    row("one thread that only reads and writes", copy, "1")
+    row("predict", timing, f"{copy.seconds / timing.seconds:.2f}")
+    scene.unlink()
+
+
 def _merge(values: np.ndarray) -> None:
     layers = [
         inputs.write_scene(Path(f"{i}.tif"), np.abs(values[i : i + 1]), 4096, 4096, **COMPRESSION)
@@ -127,4 +138,5 @@ def main() -> None:
     plain = _unet("the Sentinel chip", chip)
     _unet("the cloudy Landsat scene", inputs.cloudy_scene())
     _ensemble(chip, plain)
+    _free_model(chip)
     _merge(inputs.pattern(10))

@@ -74,12 +74,13 @@ class Train(Labelled):
         advanced=True,
     )
     architecture: str = parameter(
-        Choice(("auto", "near", "lean", "biomass", "residual")),
+        Choice(("auto", "near", "lean", "wide", "biomass", "residual")),
         "Architecture",
         "Choose the network. The near network sees two pixels in each direction, and the lean one "
         "about thirty. Both suit a laptop. With auto, near is used, and lean joins or replaces it "
-        "where it is clearly better on held-out labels. The biomass network is the UNet of "
-        "Reangsang et al., and residual is the UNet of the SatRain benchmark. These two are best "
+        "where it is clearly better on held-out labels. The wide network is a larger lean one, "
+        "and auto tries it instead on a GPU. The biomass network is the UNet of "
+        "Reangsang et al., and residual is the UNet of the SatRain benchmark. These three are best "
         "trained on a GPU.",
         default="auto",
         advanced=True,

@@ -13,6 +13,9 @@ from . import cuda, openvino
 from .graph import EnsembleGraph
 from .runtime import Run
 
+_HEAVY_OPERATIONS = 3e5
+"""A heavy network has more operations a pixel. The large UNets have, and five lean ones have not."""
+
 
 class Backend(Struct, frozen=True):
     """A library and a precision that run a network. An int8 backend has two more settings."""
@@ -48,7 +51,8 @@ def open_backend(
     `shape` is the shape of the input, which only OpenVINO needs.
     """
     if backend.library == "CUDA":
-        return cuda.open_session(ensemble.graph, ensemble.name, backend.precision)
+        is_heavy = ensemble.footprint.flops > _HEAVY_OPERATIONS
+        return cuda.open_session(ensemble.graph, ensemble.name, backend.precision, is_heavy)
     if backend == REFERENCE:
         return Session(ensemble.graph, ensemble.name, max(1, cores() // workers))
     return compile_backend(ensemble, backend, ranges, shape, workers)

@@ -11,12 +11,15 @@ import onnx
 import onnxruntime
 
 from ...models.errors import ModelError
-from ...models.graphs import editing, weights
+from ...models.graphs import editing
+from ...models.graphs.halving import to_float16
 from ...models.graphs.sessions import CPU, Session, Tensors, failure
-from ...models.graphs.stages import core_nodes
 from .runtime import Run
 
 PROVIDER = "CUDAExecutionProvider"
+
+_RUNS_AT_ONCE = 2
+"""One run copies its data while the other computes. More would only take the card's memory."""
 
 
 class Bound:
@@ -29,8 +32,13 @@ class Bound:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._per_thread = threading.local()
+        self._on_card = threading.Semaphore(_RUNS_AT_ONCE)
 
     def __call__(self, tensors: Tensors) -> dict[str, Any]:
+        with self._on_card:
+            return self._run(tensors)
+
+    def _run(self, tensors: Tensors) -> dict[str, Any]:
         native = self._session.native
         state = self._per_thread
         inputs = {
@@ -78,34 +86,20 @@ def obstacle() -> str | None:
     return None
 
 
-def open_session(graph: onnx.ModelProto, name: str, precision: str) -> Run:
-    """Return a function that runs the graph on the GPU, in float16 or float32."""
-    if precision == "float16":
-        graph = to_float16(graph)
+def open_session(graph: onnx.ModelProto, name: str, precision: str, is_heavy: bool = False) -> Run:
+    """Return a function that runs the graph on the GPU, in float16 or float32.
+
+    A network that `is_heavy` gains from the channels-last layout, which tensor cores need in
+    float16. A light one loses more by the conversions than it gains.
+    """
     # TensorFloat-32 is turned off, because it has only ten bits of mantissa, like float16.
     options = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+    if precision == "float16":
+        graph = to_float16(graph)
+        if is_heavy:
+            options["prefer_nhwc"] = "1"
     session = Session(graph, name, providers=[(PROVIDER, options), CPU])
     # ONNX Runtime falls back to the CPU without raising an error.
     if PROVIDER not in session.native.get_providers():
         raise ModelError(f"{name} could not be loaded onto the GPU; set DEVICE to cpu.")
     return Bound(session)
-
-
-def to_float16(graph: onnx.ModelProto) -> onnx.ModelProto:
-    """Return the graph with its layers in float16, and the scaling around them still in float32."""
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-    from onnxruntime.transformers.onnx_model import OnnxModel
-
-    copy = weights.filled(editing.with_outputs(graph, [value.name for value in graph.graph.output]))
-    for number, node in enumerate(copy.graph.node):
-        node.name = f"node{number}"
-    core = {node.name for node in core_nodes(copy)}
-    scaling = [node.name for node in copy.graph.node if node.name not in core]
-    converted = OnnxModel(
-        convert_float_to_float16(copy, keep_io_types=True, node_block_list=scaling)
-    )
-    # The converter casts to float16 and back between two float32 nodes, which would round them.
-    converted.remove_cascaded_cast_nodes()
-    converted.topological_sort()
-    result: onnx.ModelProto = converted.model
-    return result

@@ -79,16 +79,15 @@ class PredictorLimits(Struct, frozen=True):
     def outliers(self, tile: Floats) -> Mask | None:
         """Return which pixels of a (band, row, column) array are outliers, or None if none is."""
         is_outlier = None
-        for band, low, high, may_be_missing in zip(
-            tile, self.lows, self.highs, self.may_be_missing, strict=True
-        ):
+        # This is False for a band that has a NaN.
+        is_inside = (tile.min(axis=(1, 2)) >= self.lows) & (tile.max(axis=(1, 2)) <= self.highs)
+        for index in np.flatnonzero(~is_inside):
+            band, low, high = tile[index], self.lows[index], self.highs[index]
             if np.isnan(low):
                 beyond = ~np.isnan(band)
-            elif low <= band.min() and band.max() <= high:  # False if the band has a NaN.
-                continue
             else:
                 beyond = (band < low) | (band > high)
-                if not may_be_missing:
+                if not self.may_be_missing[index]:
                     beyond |= np.isnan(band) & ~np.isnan(tile).all(axis=0)
             if beyond.any():
                 is_outlier = beyond if is_outlier is None else is_outlier | beyond

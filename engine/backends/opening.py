@@ -10,7 +10,7 @@ from functools import lru_cache
 import msgspec
 import psutil
 
-from ..support.threads import cores
+from ..support.threads import cores, threads_for
 from .backend import Backend, open_backend
 from .graph import EnsembleGraph
 from .guard import Calibration, GuardedInt8
@@ -26,8 +26,8 @@ _MEMORY_SHARE = 1 / 7
 _LAYERS_IN_MEMORY = 3
 """A running network holds about this many times its largest layer."""
 
-_GPU_BATCH = 8
-"""The most tiles in a batch on a GPU."""
+_GPU_BATCH_VALUES = 32 << 20
+"""The most values that the input of a batch may hold on a GPU."""
 
 _GPU_LAYER_VALUES = 2e8
 """The most values that the network's largest layer may hold for a whole batch on a GPU."""
@@ -69,9 +69,11 @@ def open_runtime(
     batch = footprint.batch or 1
     largest_layer = footprint.peak * math.prod(tiles.size)
     if backend.library == "CUDA":
-        workers = 2  # One thread copies data while the other computes.
-        affordable = min(tiles.count, _GPU_BATCH, int(_GPU_LAYER_VALUES / largest_layer))
-        batch = footprint.batch or max(1, affordable)
+        input_values = tiles.bands * math.prod(tiles.size)
+        affordable = min(_GPU_BATCH_VALUES / input_values, _GPU_LAYER_VALUES / largest_layer)
+        batch = footprint.batch or max(1, min(tiles.count, int(affordable)))
+        # While two threads use the card, the others assemble their batches or weigh their results.
+        workers = max(2, threads_for(3 * 4 * batch * input_values))
     else:
         value_bytes = 4 if backend.precision == "float32" else 2
         workers = tiles_at_once(
@@ -84,7 +86,7 @@ def open_runtime(
     else:
         encoded = msgspec.msgpack.encode(calibration)
         run = _open_int8(ensemble, backend, encoded, tolerance, shape, tiles.overlap, workers)
-    return Runtime(run, backend.precision, workers, cores(), batch)
+    return Runtime(run, backend.precision, workers, batch)
 
 
 @lru_cache(maxsize=1)

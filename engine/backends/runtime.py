@@ -26,7 +26,5 @@ class Runtime:
     precision: str
     workers: int = 1
     """How many threads should call `run` at once."""
-    helpers: int = 1
-    """How many threads can turn its results into layers."""
     batch: int = 1
     """How many tiles each call of `run` takes."""

@@ -41,7 +41,7 @@ def run(job: Distill, feedback: Feedback) -> Results:
         path = outputs.stage(job.model)
 
         # PyTorch takes seconds to import, so it is imported after the quick checks of the input.
-        from ..training.devices import choose_device
+        from ..training.devices import choose_device, limited_threads
         from ..training.learner import TrainingRun
         from ..training.student import train_student
 
@@ -51,7 +51,8 @@ def run(job: Distill, feedback: Feedback) -> Results:
         reading = SceneReading(
             band_names, job.bands, teacher.name, pixel_size, enough_labels=_TEACHER_PIXELS
         )
-        with closing(Chips(reading, scenes, teacher, outputs.scratch(job.model))) as chips:
+        scratch = outputs.scratch(job.model)
+        with limited_threads(), closing(Chips(reading, scenes, teacher, scratch)) as chips:
             chips.read(budget.reading_deadline, Stage(feedback, 0, _PREDICTING_DONE))
             choose_optional_bands(chips, feedback)
             feedback.info(

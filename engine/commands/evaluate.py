@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
 from rasterio.windows import Window
 
@@ -34,13 +34,15 @@ from ..io.tags import Tags
 from ..reports.cards import as_text
 from ..reports.score_tables import score_tables
 from ..support.feedback import Feedback, Stage
-from ..support.threads import Pipeline
+from ..support.threads import Pipeline, threads_for
 from .settings import settings_of
 
 _WINDOW_VALUES = 8 << 20
 """A window is made narrow enough to hold about this many values, counting all bands."""
 
-_MOST_CHUNKS_ACROSS = 16
+_BYTES_PER_LABEL = 100
+
+_MOST_CHUNKS_ACROSS = 8
 """A window is one chunk high, and at most this many chunks wide."""
 
 _SCORING_DONE = 0.9
@@ -84,16 +86,19 @@ def _score_scene(
     width = CHUNK * max(1, min(_MOST_CHUNKS_ACROSS, chunks))
     with truth.on(scene_index, grid) as labels, Pipeline() as pipeline:
 
-        def read(window: Window) -> tuple[Window, Any, Any]:
-            samples = labels(window)
-            return window, samples, maps.read(window) if samples else None
+        def score(window: Window) -> tuple[Window, list[Callable[[], None]]]:
+            if not (samples := labels(window)):
+                return window, []
+            layers = maps.read(window)
+            return window, [
+                evaluation.score(scene_index, window, maps, maps.planes(*layers, target), samples)
+                for target, evaluation in enumerate(evaluations)
+            ]
 
-        for window, samples, layers in pipeline.map(read, split(grid.window, width, CHUNK)):
-            if samples:
-                means, other_layers = layers
-                for target_index, evaluation in enumerate(evaluations):
-                    planes = maps.planes(means, other_layers, target_index)
-                    evaluation.add(scene_index, window, maps, planes, samples)
+        threads = threads_for((_BYTES_PER_LABEL + 12 * maps.bands) * width * CHUNK)
+        for window, additions in pipeline.map(score, split(grid.window, width, CHUNK), threads):
+            for add in additions:
+                add()
             feedback.progress(window.row_off / grid.height)
 
 

@@ -30,15 +30,14 @@ from ..io.outputs import Outputs
 from ..io.rasters.chunks import CHUNK
 from ..io.rasters.grid import split
 from ..io.rasters.reading import Raster
-from ..io.rasters.writing import RasterWriter
 from ..io.tags import Tags, check_alike
 from ..statistics.correlation.function import decode_errors, pooled
 from ..statistics.moments import merge_moments
 from ..support.arrays import Floats
 from ..support.feedback import Feedback
-from ..support.threads import Pipeline
+from ..support.threads import Pipeline, threads_for
 
-_WINDOW_VALUES = 6 << 20
+_WINDOW_VALUES = 3 << 20
 """A window is made narrow enough to hold about this many values, counting all bands."""
 
 
@@ -161,7 +160,7 @@ def run(job: Merge, feedback: Feedback) -> Results:
         for role, path in paths.items():
             layer = moment_layer(role, targets, variances[0].count if variances else 0)
             writers[role] = stack.enter_context(
-                layer.open(RasterWriter, outputs.stage(path), grid, tags, job.cog)
+                layer.open(outputs.stage(path), grid, tags, job.cog)
             )
 
         def merge(window: Window) -> tuple[Window, dict[str, Floats]]:
@@ -172,7 +171,8 @@ def run(job: Merge, feedback: Feedback) -> Results:
         width = CHUNK * max(1, _WINDOW_VALUES // (band_count * CHUNK * CHUNK))
         pixels_done = 0
         pipeline = stack.enter_context(Pipeline())
-        for window, merged in pipeline.map(merge, split(grid.window, width, CHUNK)):
+        threads = threads_for(16 * band_count * CHUNK * width)
+        for window, merged in pipeline.map(merge, split(grid.window, width, CHUNK), threads):
             for role, values in merged.items():
                 writers[role].write(window, values)
             pixels_done += window.width * window.height

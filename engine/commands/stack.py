@@ -29,7 +29,7 @@ from ..io.rasters.writing import RasterWriter
 from ..support.arrays import Floats
 from ..support.feedback import Feedback
 from ..support.names import distinct
-from ..support.threads import Pipeline
+from ..support.threads import Pipeline, threads_for
 from .settings import settings_of
 
 _WINDOW_VALUES = 16 << 20
@@ -170,11 +170,16 @@ def run(job: Stack, feedback: Feedback) -> Results:
         writer = stack.enter_context(
             RasterWriter(outputs.stage(job.output), grid, names, units, tags, job.cog)
         )
-        windows = split(grid.window, *_window_size(groups, len(names)))
+        width, height = _window_size(groups, len(names))
+        windows = split(grid.window, width, height)
+        for group in groups:
+            enlargement = group.raster.grid.height / grid.height
+            group.raster.hold_rows(math.ceil(height * min(enlargement, 1)))
+        threads = threads_for(10 * len(names) * width * height)
         pixels_done = 0
         with Pipeline() as pipeline:
             for window, values in pipeline.map(
-                lambda window: (window, bands.read(window)), windows
+                lambda window: (window, bands.read(window)), windows, threads
             ):
                 writer.write(window, values)
                 pixels_done += window.width * window.height

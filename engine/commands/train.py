@@ -83,7 +83,7 @@ def run(job: Train, feedback: Feedback) -> Results:
         # PyTorch takes seconds to import, so it is imported after the quick checks of the input.
         from ...models.networks.architectures import ARCHITECTURES
         from ..families.regression.learning import RegressionLearning
-        from ..training.devices import choose_device
+        from ..training.devices import choose_device, limited_threads
         from ..training.ensemble import train_ensemble
         from ..training.learner import TrainingRun
 
@@ -91,7 +91,7 @@ def run(job: Train, feedback: Feedback) -> Results:
         scratch = outputs.scratch(job.model)
         reading = _scene_reading(job, scenes)
         reading = with_cells(reading, truth, scenes, bool(job.resolution), feedback)
-        with closing(Chips(reading, scenes, truth, scratch)) as chips:
+        with limited_threads(), closing(Chips(reading, scenes, truth, scratch)) as chips:
             chips.read(budget.reading_deadline, Stage(feedback, 0, _READING_DONE))
             choose_optional_bands(chips, feedback)
             leave_out_wild_labels(chips, feedback)
@@ -119,7 +119,9 @@ def run(job: Train, feedback: Feedback) -> Results:
                 budget,
                 for_report=bool(job.report),
                 feedback=Stage(feedback, _READING_DONE, _TRAINING_DONE),
-                further=ARCHITECTURES["lean"] if is_auto else None,
+                further=ARCHITECTURES["wide" if device.kind == "cuda" else "lean"]
+                if is_auto
+                else None,
             )
             for line in [*distributions(trained.card), *training_verdicts(trained.card)]:
                 feedback.info(line)

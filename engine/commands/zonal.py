@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import fields
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +49,7 @@ from ..support.arrays import Geometries
 from ..support.feedback import Feedback
 from ..support.names import counted
 from ..support.reservoir import Reservoir
+from ..support.threads import Pipeline, cores
 from .settings import settings_of
 
 _LEAST_LABELS = 30
@@ -58,6 +60,8 @@ _MOST_LABELS = 200_000
 
 _STRIP_HEIGHT = 256
 """Zones are summed from left to right, in strips that are this many pixels high."""
+
+_SMALL_ZONE_PIXELS = 5000
 
 _PER_PATTERNS = {
     "hectare": r"/ ?(ha|hectare)\b|\bha ?\^?[-⁻][1¹]|per (ha|hectare)\b",
@@ -179,9 +183,18 @@ def _sum_zones(aggregator: ZonalAggregator, shapes: Geometries, feedback: Feedba
     left, top = np.nan_to_num(shapely.bounds(shapes)[:, :2]).T
     order = np.lexsort((left, top // _STRIP_HEIGHT))
     rows = [Row()] * len(shapes)
-    for done, index in enumerate(order):
-        rows[index] = aggregator.row(shapes[index])
-        feedback.progress(done / len(shapes))
+    with Pipeline() as pipeline:
+        # Threads only slow down small zones, whose time goes into Python's own work.
+        is_small = ~(shapely.area(shapely.envelope(shapes[order])) > _SMALL_ZONE_PIXELS)
+        summed = chain(
+            map(aggregator.row, shapes[order[is_small]]),
+            pipeline.map(aggregator.row, shapes[order[~is_small]], cores()),
+        )
+        for done, (index, row) in enumerate(
+            zip([*order[is_small], *order[~is_small]], summed, strict=True)
+        ):
+            rows[index] = row
+            feedback.progress(done / len(shapes))
     return rows
 
 
@@ -195,6 +208,8 @@ def run(job: Zonal, feedback: Feedback) -> Results:
         targets = band_targets(mean)
         [variance_position] = select_like_mean(variance, mean, [job.band - 1])
         mean.select([mean.bands[job.band - 1]])
+        for raster in mean, variance:
+            raster.hold_rows(_STRIP_HEIGHT)
         zones = read_features(job.zones)
         ground = Ground(mean.grid)
         input_files = [*mean.files, *variance.files, zones.source]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,7 @@ NO_FOLD = -1
 """The fold and the unit of the padding around a chip that is smaller than a crop."""
 
 
-@dataclass(frozen=True)
-class Crop:
+class Crop(NamedTuple):
     """Where a crop lies in a chip, and how it is flipped and turned."""
 
     chip: int
@@ -25,10 +25,26 @@ class Crop:
 
 
 @cache
-def turned_places(side: int, quarter_turns: int, is_flipped: bool) -> Integers:
-    """Return the row and the column that each pixel of a turned crop comes from."""
+def turned_places(side: int) -> Integers:
+    """Return the row and the column that each pixel of a turned crop comes from.
+
+    The axes are (way, row or column, row, column). The four turns come first, then their flips.
+    """
     places = np.indices((side, side))
-    return np.rot90(places[:, ::-1] if is_flipped else places, quarter_turns, (1, 2)).copy()
+    flips = places, places[:, ::-1]
+    return np.array([np.rot90(own, turns, (1, 2)) for own in flips for turns in range(4)])
+
+
+def crop_pixels(layout: Any, places: Any, blank: int) -> Any:
+    """Return the row of the chips' arrays for each pixel of some crops, as (crop, row, column).
+
+    The arguments are arrays or tensors: a `Chips.layout`, and each crop's `turned_places`. Pixels
+    beyond a chip get the row `blank`.
+    """
+    first, width, rows_left, columns_left = (layout[:, field, None, None] for field in range(4))
+    rows, columns = places[:, 0], places[:, 1]
+    is_inside = (rows < rows_left) & (columns < columns_left)
+    return (first - blank + rows * width + columns) * is_inside + blank
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from ..io.rasters.pixel_sizes import PixelSize, true_pixel_size
 from ..support.arrays import Integers, Mask
 from ..support.feedback import Feedback
-from .batches import Batch
 from .cutting import SceneReading
 from .labels.truth import Truth
 from .pairing import Located
@@ -30,9 +29,6 @@ _MOST_SIDE = 8
 """A cell is at most this many pixels wide. Finer scenes are averaged to larger pixels first."""
 
 _MEASURED_SCENES = 20
-
-_WHOLE_SHARE = 0.75
-"""A label on the edge of a crop is used only if this share of a cell is inside."""
 
 
 def _label_side(truth: Truth, scenes: Sequence[Located], size: PixelSize | None) -> float:
@@ -90,24 +86,6 @@ class LabelRows:
     """The labelled pixels, counted through the whole batch, in the order of their rows."""
     sizes: Integers
     """The number of pixels in each row."""
-
-    @classmethod
-    def of(cls, batch: Batch, is_wanted: Mask, cell: int) -> LabelRows:
-        """Return the labels at the wanted pixels. `cell` is the side of the map's cells."""
-        pixels = np.flatnonzero(is_wanted & batch.is_labelled)
-        if cell == 1 or not len(pixels):
-            return cls(pixels, np.ones(len(pixels), np.int64))
-        crops, rows, columns = np.unravel_index(pixels, is_wanted.shape)
-        units = batch.units.ravel()[pixels]
-        order = np.lexsort((units, crops))
-        is_first = np.r_[True, (np.diff(units[order]) != 0) | (np.diff(crops[order]) != 0)]
-        starts = np.flatnonzero(is_first)
-        labels = cls(pixels[order], np.diff(starts, append=len(order)))
-        last = is_wanted.shape[1] - 1
-        is_on_edge = (rows % last == 0) | (columns % last == 0)
-        is_cut = np.logical_or.reduceat(is_on_edge[order], starts)
-        is_cut &= labels.sizes < _WHOLE_SHARE * cell**2
-        return labels if is_cut.all() else labels.where(~is_cut)
 
     def __len__(self) -> int:
         return len(self.sizes)

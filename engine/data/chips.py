@@ -9,13 +9,13 @@ from __future__ import annotations
 import hashlib
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from affine import Affine
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
@@ -26,7 +26,7 @@ from ..support.arrays import Floats, Integers, Mask
 from ..support.feedback import Feedback
 from ..support.reservoir import Reservoir
 from .bands import match_bands
-from .batches import NO_FOLD, Batch, Crop, turned_places
+from .batches import NO_FOLD, Batch, crop_pixels, turned_places
 from .cutting import CONTEXT, Cut, SceneReading, cut_chip, shared_transform, shuffled_cores
 from .labels.truth import Truth
 from .pairing import Located
@@ -86,8 +86,9 @@ class Chips:
         self.digest = hashlib.sha256()
         """A hash of all that has been read, by which a checkpoint recognises the same data."""
         self._pixel_count = 0
-        self._arrays: dict[str, NDArray[Any]] = {}
-        """The mapped scratch files, by name. Each has one row for each pixel of each chip."""
+        self.arrays: dict[str, NDArray[Any]] = {}
+        """The mapped scratch files, by name. Each has one row for each pixel of each chip, and a
+        last one for the padding around them."""
         self._sampled_labels = Reservoir(_SAMPLED_LABELS)
         self._sampled_pixels = Reservoir(_SAMPLED_PIXELS)
 
@@ -114,12 +115,19 @@ class Chips:
                 f"{self._truth.name} labels no pixel that has predictors; check that it overlaps "
                 "the scenes, and that its values are not all nodata."
             )
+        rows = self._pixel_count + 1
         for name in ("predictors", "labels", "places"):
-            values = np.memmap(self._folder / name, np.float32, "r+")
-            self._arrays[name] = values.view(np.ndarray).reshape(self._pixel_count, -1)
+            channels = (self._folder / name).stat().st_size // (4 * self._pixel_count)
+            values = np.memmap(self._folder / name, np.float32, "r+", shape=(rows, channels))
+            self.arrays[name] = values.view(np.ndarray)
+            values[-1] = np.nan
         for name, dtype in (("folds", np.int8), ("units", np.int64)):
-            numbers = np.memmap(self._folder / name, dtype, "w+", shape=self._pixel_count)
-            self._arrays[name] = numbers.view(np.ndarray)
+            numbers = np.memmap(self._folder / name, dtype, "w+", shape=rows)
+            self.arrays[name] = numbers.view(np.ndarray)
+            numbers[-1] = NO_FOLD
+        self._layouts = np.array(
+            [(c.first_pixel, c.window.height, c.window.width) for c in self.chips]
+        )
         self.label_sample = self._sampled_labels.rows()
         """An even sample of the labels in random order, as an array of `LABEL_PLACE`."""
         self.pixel_sample = self._sampled_pixels.rows()
@@ -127,7 +135,7 @@ class Chips:
 
     def close(self) -> None:
         """Let go of the scratch files. Windows cannot remove a file that is still mapped."""
-        self._arrays.clear()
+        self.arrays.clear()
 
     def unit_places(self, chip: int) -> tuple[Floats, Floats]:
         """Return the x and y of each label's unit in a chip, in the coordinates of all scenes."""
@@ -140,41 +148,39 @@ class Chips:
         self._chip_array("folds", chip)[:] = folds
         self._chip_array("units", chip)[:] = units
 
-    def moved_inside(self, crop: Crop, side: int) -> Crop:
-        """Return the crop, moved so that as much of it as possible lies in its chip."""
-        window = self.chips[crop.chip].window
-        top = max(0, min(crop.top, window.height - side))
-        left = max(0, min(crop.left, window.width - side))
-        return replace(crop, top=top, left=left)
+    def moved_inside(self, crops: ArrayLike, side: int) -> Integers:
+        """Return crops, moved so that as much of each as possible lies in its chip.
 
-    def batch(self, crops: Sequence[Crop], side: int) -> Batch:
+        Both the argument and the result have a row for each crop, with the fields of a `Crop`.
+        """
+        moved = np.array(crops, np.int64)
+        sizes = self._layouts[moved[:, 0], 1:]
+        moved[:, 1:3] = np.maximum(0, np.minimum(moved[:, 1:3], sizes - side))
+        return moved
+
+    def layout(self, crops: ArrayLike, side: int) -> Integers:
+        """Return where some crops lie in `arrays`, after they are `moved_inside`.
+
+        A row holds the crop's first pixel, its chip's width, the chip's rows and columns from the
+        crop's corner on, and its way in `turned_places`.
+        """
+        chips, tops, lefts, turns, flips = self.moved_inside(crops, side).T
+        first_pixels, heights, widths = self._layouts[chips].T
+        first_pixels = first_pixels + tops * widths + lefts
+        return np.column_stack(
+            [first_pixels, widths, heights - tops, widths - lefts, turns + 4 * flips]
+        )
+
+    def batch(self, crops: ArrayLike, side: int) -> Batch:
         """Cut these crops, each moved inside its chip. A chip that is too small is padded."""
-        crops = [self.moved_inside(crop, side) for crop in crops]
-        chips = [self.chips[crop.chip] for crop in crops]
-        layout = [
-            (crop.top, crop.left, chip.window.height, chip.window.width, chip.first_pixel)
-            for crop, chip in zip(crops, chips, strict=True)
-        ]
-        tops, lefts, heights, widths, first_pixels = np.array(layout).T[..., None, None]
-        turned = [turned_places(side, crop.quarter_turns, crop.is_flipped) for crop in crops]
-        rows, columns = np.stack(turned, axis=1)
-        rows += tops
-        columns += lefts
-        is_padding = (rows >= heights) | (columns >= widths)
-        pixels = first_pixels + rows * widths + columns
-        arrays = {
-            part.name: self._arrays[part.name].take(pixels, axis=0, mode="clip")
-            for part in fields(Batch)
-        }
-        if is_padding.any():
-            for values in arrays.values():
-                values[is_padding] = np.nan if values.dtype.kind == "f" else NO_FOLD
-        return Batch(**arrays)
+        layout = self.layout(crops, side)
+        pixels = crop_pixels(layout, turned_places(side)[layout[:, -1]], blank=self._pixel_count)
+        return Batch(*(self.arrays[part.name].take(pixels, axis=0) for part in fields(Batch)))
 
     def sampled(self, count: int) -> tuple[Floats, Floats]:
         """Return the predictors and the labels at the first `count` labels of the sample."""
         pixels = self._sampled_rows()[:count]
-        return self._arrays["predictors"][pixels], self._arrays["labels"][pixels]
+        return self.arrays["predictors"][pixels], self.arrays["labels"][pixels]
 
     def sampled_scenes(self) -> Integers:
         """Return the scene of each label in the sample."""
@@ -188,7 +194,7 @@ class Chips:
         order = np.lexsort((scenes, sample["x"], sample["y"]))
         steps = np.diff([scenes[order], sample["x"][order], sample["y"][order]])
         firsts = order[np.r_[True, steps.any(axis=0)]]
-        labels: Floats = self._arrays["labels"][self._sampled_rows()[firsts]]
+        labels: Floats = self.arrays["labels"][self._sampled_rows()[firsts]]
         return labels
 
     def random_places(self, count: int) -> Floats:
@@ -220,14 +226,14 @@ class Chips:
             self.label_count -= int(is_removed[within(chip.core, chip.window)].sum())
             self.lowest[target] = np.fmin(self.lowest[target], np.fmin.reduce(values, None))
             self.highest[target] = np.fmax(self.highest[target], np.fmax.reduce(values, None))
-        is_gone = np.isnan(self._arrays["labels"][self._sampled_rows()]).all(axis=1)
+        is_gone = np.isnan(self.arrays["labels"][self._sampled_rows()]).all(axis=1)
         self.label_sample = self.label_sample[~is_gone]
         return list(removed.items())
 
     def sampled_gaps(self) -> Mask:
         """Return which bands are missing at each label of the sample, as (label, band)."""
         pieces = np.array_split(self._sampled_rows(), len(self.band_names))  # To save memory.
-        return np.concatenate([np.isnan(self._arrays["predictors"][rows]) for rows in pieces])
+        return np.concatenate([np.isnan(self.arrays["predictors"][rows]) for rows in pieces])
 
     def require(self, bands: Sequence[int]) -> int:
         """Remove the labels that lack one of these bands, and return how many those were."""
@@ -251,15 +257,14 @@ class Chips:
     def _sampled_rows(self) -> Integers:
         """Return the row of the scratch files that holds each label of the sample."""
         sample = self.label_sample
-        first_pixels = np.array([chip.first_pixel for chip in self.chips])[sample["chip"]]
-        widths = np.array([chip.window.width for chip in self.chips])[sample["chip"]]
+        first_pixels, _, widths = self._layouts[sample["chip"]].T
         rows: Integers = first_pixels + sample["row"] * widths + sample["column"]
         return rows
 
     def _chip_array(self, name: str, index: int) -> NDArray[Any]:
         """Return one of a chip's arrays, such as its labels, as (row, column, …)."""
         chip = self.chips[index]
-        stored = self._arrays[name]
+        stored = self.arrays[name]
         height, width = chip.window.height, chip.window.width
         values = stored[chip.first_pixel : chip.first_pixel + height * width]
         return values.reshape(height, width, *stored.shape[1:])

@@ -108,12 +108,14 @@ class Objective(Protocol[Member_contra]):
         """Whether the loss is a log-likelihood, whose gains are differences and not ratios."""
 
     def losses(
-        self, member: Member_contra, outputs: Tensor, labels: Floats, shift: float = 0.5
+        self, member: Member_contra, outputs: Tensor, labels: Tensor, shift: Tensor | float = 0.5
     ) -> tuple[Tensor, Tensor]:
         """Return the sum of the loss and the number of known labels, for each target.
 
-        `outputs` is (1, output, label) and `labels` is (label, target). `shift` is a number from 0
-        to 1 that training draws at random, for a loss that sums an integral at a few nodes.
+        `outputs` is (1, output, label) and `labels` is (label, target), with NaN where unknown.
+        `shift` is a number from 0 to 1 that training draws at random, for a loss that sums an
+        integral at a few nodes. So that a GPU can record this function, it must mask labels rather
+        than select them, and must neither make tensors from arrays nor read values from them.
         """
 
 

@@ -15,7 +15,6 @@ from ..support.feedback import Feedback
 _EXTRAS = {
     "torch": (" with Training", "[train]"),
     "distributed": (" with Cluster", "[cluster]"),
-    "tifffile": (" with Cluster", "[cluster]"),
 }
 """How to install each optional package: the option of the set-up in QGIS, and the extra for pip."""
 

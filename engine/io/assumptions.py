@@ -5,6 +5,7 @@ Files are opened in many places of a job, so this is set once for the whole job,
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,12 +21,14 @@ class Assumptions:
         """The values that the user calls missing. If there are any, fill values are not guessed."""
         self._feedback = feedback
         self._said: set[str] = set()
+        self._lock = threading.Lock()
 
     def say(self, text: str, as_warning: bool = False) -> None:
         """Add a line to the log, unless it has been said before in this job."""
-        if text not in self._said:
-            self._said.add(text)
-            (self._feedback.warning if as_warning else self._feedback.info)(text)
+        with self._lock:
+            if text not in self._said:
+                self._said.add(text)
+                (self._feedback.warning if as_warning else self._feedback.info)(text)
 
     def say_fill(self, value: float, place: str) -> None:
         """Tell the user that a fill value in a file or a field is treated as missing."""

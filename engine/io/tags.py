@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 from ...jobs.errors import Refusal
 from .rasters.grid import Grid
 from .rasters.reading import Raster
 from .rasters.writing import RasterWriter
-
-Writer = TypeVar("Writer", bound=RasterWriter)
 
 FORMAT = 1
 """The version of the tags' format. A raster with another version is refused."""
@@ -97,10 +94,7 @@ class Layer:
     units: Sequence[str | None]
     band_tags: Sequence[Mapping[str, str]] = ()
 
-    def open(self, kind: type[Writer], path: Path, grid: Grid, tags: Tags, cog: bool) -> Writer:
-        """Create the layer's file, and return a writer of the class `kind` for it."""
+    def open(self, path: Path, grid: Grid, tags: Tags, cog: bool) -> RasterWriter:
+        """Create the layer's file, and return its writer."""
         encoded = replace(tags, role=self.role).encode()
-        writer = kind(path, grid, self.names, self.units, encoded, cog)
-        for band, band_tags in enumerate(self.band_tags, 1):
-            writer.dataset.update_tags(band, **band_tags)
-        return writer
+        return RasterWriter(path, grid, self.names, self.units, encoded, cog, self.band_tags)

@@ -26,7 +26,7 @@ from rasterio.windows import Window
 from ...jobs.errors import Refusal
 from ..io.rasters.chunks import CHUNK
 from ..io.rasters.grid import relative
-from ..io.rasters.splicing import SplicingWriter
+from ..io.rasters.writing import RasterWriter
 from ..support.feedback import Feedback
 from ..support.seals import read_sealed, write_sealed
 from .ensemble import file_stamp
@@ -169,7 +169,7 @@ class ClusterParts:
                     write_sealed(self._files[part], packed.getvalue())
                 yield part, result
 
-    def gather(self, writers: Mapping[str, SplicingWriter], feedback: Feedback) -> Tally:
+    def gather(self, writers: Mapping[str, RasterWriter], feedback: Feedback) -> Tally:
         """Join all the parts into the writers' files, and return their combined tally."""
         tally = Tally()
         logged_lines = set[str]()

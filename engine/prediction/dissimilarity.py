@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,7 @@ _PIXELS_AT_ONCE = 256
 """Pixels are processed this many at a time, so that their bands stay in the fastest cache."""
 
 _SAMPLES_AT_ONCE = 4
-
-Areas = Sequence[tuple[Applicability, list[int]]]
-"""Some areas of applicability, each with the channels of its bands."""
+_FIRST_SAMPLES = 5
 
 
 @compiled
@@ -74,34 +73,56 @@ def _nearest_distances(
             distances[start + p] = math.sqrt(max(least[p] + pixel_squares[p], 0))
 
 
-def dissimilarity(applicability: Applicability, values: Floats, exact_from: float = 0) -> Floats:
-    """Return the dissimilarity of each pixel of `values`, which are (band, row, column)."""
-    distances = np.empty(values.shape[1:], np.float32)
-    centre, scale = np.array([applicability.centre, applicability.scale], np.float32)
-    samples = np.pad(np.array(applicability.samples, np.float32), ((0, 0), (0, -len(values) % 4)))
-    pixels = np.ascontiguousarray(values).reshape(len(values), -1)
-    near = float(exact_from * applicability.threshold)
-    _nearest_distances(pixels, centre, scale, samples, near, distances.ravel())
-    return distances / applicability.threshold
+class _Area:
+    """One area of applicability, in the arrays that the compiled search takes."""
+
+    def __init__(self, area: Applicability, bands: list[int]) -> None:
+        self._bands = bands
+        self._threshold = area.threshold
+        self._scaling = np.array([area.centre, area.scale], np.float32)
+        self._samples = np.pad(np.array(area.samples, np.float32), ((0, 0), (0, -len(bands) % 4)))
+        self.ramp = area.unlike_ramp
+
+    def _search(self, pixels: Floats, samples: Floats, near: float) -> Floats:
+        distances = np.empty(pixels.shape[1], np.float32)
+        _nearest_distances(pixels, *self._scaling, samples, float(near), distances)
+        return distances
+
+    def dissimilarity(self, values: Floats, exact_from: float) -> Floats:
+        """Return each pixel's dissimilarity. One under `exact_from` may be overstated up to that."""
+        own = values if self._bands == list(range(len(values))) else values[self._bands]
+        pixels = np.ascontiguousarray(own).reshape(len(own), -1)
+        near = exact_from * self._threshold
+        # Most pixels are near one of the first samples, which stand for the commonest ground.
+        first_count = _FIRST_SAMPLES if near else len(self._samples)
+        distances = self._search(pixels, self._samples[:first_count], near)
+        if first_count < len(self._samples):
+            far = np.flatnonzero(distances >= near)
+            further = self._search(pixels.take(far, axis=1), self._samples[first_count:], near)
+            distances[far] = np.minimum(distances[far], further)
+        return distances.reshape(values.shape[1:]) / self._threshold
 
 
-def least(areas: Areas, values: Floats) -> Floats:
-    """Return each pixel's dissimilarity from the area that it is most like."""
-    result: Floats = np.minimum.reduce(
-        [dissimilarity(area, values[bands]) for area, bands in areas]
-    )
-    return result
+class TrainingAreas:
+    """Compares pixels with some areas of applicability. Pixels are arrays of (band, …)."""
 
+    def __init__(self, areas: Sequence[tuple[Applicability, list[int]]]) -> None:
+        """Each area comes with the channels of its bands."""
+        self._areas = [_Area(*area) for area in areas]
 
-def unlikeness(areas: Areas, values: Floats) -> Floats:
-    """Return 0 on ground like the labels, rising to 1 on ground unlike any label."""
-    result = np.ones(values.shape[1:], np.float32)
-    for area, bands in areas:
-        if ramp := area.unlike_ramp:
-            own = values if bands == list(range(len(values))) else values[bands]
-            shares = (dissimilarity(area, own, ramp[0]) - ramp[0]) / (ramp[1] - ramp[0])
-            np.minimum(result, shares.clip(0), out=result)
-    return result
+    def compare(self, values: Floats, is_exact: bool) -> tuple[Floats, Floats]:
+        """Return the dissimilarity from the area that each pixel is most like, and the unlikeness.
+
+        The unlikeness is 0 on ground like the labels, and rises to 1 on ground unlike any label.
+        Unless `is_exact`, the dissimilarity is overstated where the unlikeness is 0.
+        """
+        dissimilarities, shares = [], []
+        for area in self._areas:
+            own = area.dissimilarity(values, 0 if is_exact or not area.ramp else area.ramp[0])
+            dissimilarities.append(own)
+            if area.ramp:
+                shares.append(((own - area.ramp[0]) / (area.ramp[1] - area.ramp[0])).clip(0, 1))
+        return reduce(np.minimum, dissimilarities), reduce(np.minimum, shares or [0 * own])
 
 
 def in_cells(values: Floats, cell: int) -> Floats:

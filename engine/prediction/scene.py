@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 from rasterio.windows import Window
@@ -14,6 +15,9 @@ from ..io.rasters.pixel_sizes import at_pixel_size
 from ..io.rasters.reading import Raster
 from ..support.arrays import Floats, Mask
 from .ensemble import Ensemble
+
+if TYPE_CHECKING:
+    from .dissimilarity import TrainingAreas
 
 _SAMPLED_VALUES = 24 << 20
 """A scene with many bands gets fewer and smaller samples, to stay near this many values."""
@@ -50,6 +54,13 @@ class Scene:
             for band, channel in zip(model.card.bands, channels, strict=True):
                 self.required[channel] |= not band.optional
                 self._needs_filling[channel] |= not model.takes_missing
+
+    @cached_property
+    def comparer(self) -> TrainingAreas:
+        """What tells how unlike the `training_areas` some pixels are."""
+        from .dissimilarity import TrainingAreas
+
+        return TrainingAreas(self.training_areas)
 
     def valid(self, values: Floats) -> Mask:
         """Return which pixels can be predicted: they have every required band, and at least one."""

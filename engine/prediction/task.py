@@ -19,7 +19,7 @@ from ..io.fingerprints import fingerprint, first_band_fingerprint
 from ..io.rasters.grid import Grid, relative, within
 from ..io.rasters.reading import Raster
 from ..io.rasters.writing import RasterWriter
-from ..io.tags import Tags, Writer
+from ..io.tags import Tags
 from ..statistics.correlation.function import pooled
 from ..support.arrays import Floats
 from ..support.feedback import Feedback
@@ -92,8 +92,8 @@ class Task:
 
     @contextmanager
     def open_writers(
-        self, kind: type[Writer], paths: Mapping[str, Path], grid: Grid, cog: bool
-    ) -> Iterator[dict[str, Writer]]:
+        self, paths: Mapping[str, Path], grid: Grid, cog: bool
+    ) -> Iterator[dict[str, RasterWriter]]:
         """Open a file for each layer, tagged with the scene and the ensemble."""
         raster = self.scene.raster
         ensemble = self.scene.ensemble
@@ -111,7 +111,7 @@ class Task:
             for key, layer in self.outputs.layers.items():
                 is_of_one_member = key != layer.role
                 layer_tags = replace(tags, members="1") if is_of_one_member else tags
-                writers[key] = layer.open(kind, paths[key], grid, layer_tags, cog)
+                writers[key] = layer.open(paths[key], grid, layer_tags, cog)
                 stack.enter_context(writers[key])
             yield writers
 

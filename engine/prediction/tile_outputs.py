@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -44,12 +45,12 @@ class TileOutputs:
                 APPLICABILITY.name, [APPLICABILITY.name], [None]
             )
             self._channel_counts[APPLICABILITY.name] = 1
-        self._with_unlikeness = (
+        self.with_unlikeness = (
             isinstance(self._maker, DoubtsUnlikeGround)
             and self._maker.needs_unlikeness
             and any(area.unlike_ramp for area, _ in scene.training_areas)
         )
-        if self._with_unlikeness:
+        if self.with_unlikeness:
             self._channel_counts[UNLIKENESS] = 1
         self.channels = sum(self._channel_counts.values())
         """The number of channels in the packed array."""
@@ -60,20 +61,15 @@ class TileOutputs:
         if isinstance(self._maker, HasBandGroups):
             self.groups += self._maker.band_groups
 
-    def parts(self, outputs: Mapping[str, Floats], predictors: Floats) -> list[Floats]:
-        """Return the arrays of one tile that are blended, in the order in which they are packed."""
-        parts = [outputs[name] for name in self.graph.footprint.channels]
-        if self._with_applicability or self._with_unlikeness:
-            from . import dissimilarity  # numba takes a third of a second to import.
+    def measures(self, predictors: Floats) -> list[Floats]:
+        """Return the arrays of one tile that are packed after the network's outputs."""
+        are_wanted = self._with_applicability, self.with_unlikeness
+        if not any(are_wanted):
+            return []
+        from .dissimilarity import in_cells  # numba takes a third of a second to import.
 
-            areas, cell = self._scene.training_areas, self._scene.ensemble.cell
-            if self._with_applicability:
-                parts.append(dissimilarity.in_cells(dissimilarity.least(areas, predictors), cell))
-            if self._with_unlikeness:
-                parts.append(
-                    dissimilarity.in_cells(dissimilarity.unlikeness(areas, predictors), cell)
-                )
-        return parts
+        measures = self._scene.comparer.compare(predictors, self._with_applicability)
+        return [in_cells(own, self._scene.ensemble.cell) for own in compress(measures, are_wanted)]
 
     def check(self, packed: Floats) -> None:
         """Refuse a tile whose outputs are impossible."""

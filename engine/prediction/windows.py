@@ -1,6 +1,7 @@
 """Predict any window of the outputs, with the same values that a run on the whole scene gives.
 
-Reading, inference and blending run at the same time, and only a few tiles are in memory.
+Reading, inference and the making of layers each run on all cores, and only a few tiles for each core
+are in memory. The tiles are blended in their order, so the threads do not change the result.
 """
 
 from __future__ import annotations
@@ -9,9 +10,10 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
-from rasterio.windows import Window, union
+from rasterio.windows import Window
 
 from ...models.errors import RunFailure
 from ...models.graphs.sessions import Tensors
@@ -19,19 +21,19 @@ from ...models.graphs.tensors import PREDICTORS
 from ..backends.runtime import IN_FLOAT32, Runtime
 from ..families.family import BandGroup, Bands
 from ..io.rasters.chunks import CHUNK, ChunkGatherer, split_from_corner
-from ..io.rasters.grid import overlap, within
+from ..io.rasters.grid import overlap
 from ..support.arrays import Floats, Mask
-from ..support.threads import Pipeline
+from ..support.threads import Pipeline, cores, threads_for
 from .plan import Plan
 from .scene import Scene
 from .tile_outputs import TileOutputs
 from .tiling import Span, blend, clipped, weigh
 
 _HELD_VALUES = 48 << 20
-"""The most values that a row of tiles may keep in memory.
+"""The most values that the results of a row of tiles may keep waiting for the next row."""
 
-It limits both the predictors that are read at once and the results that wait for the next row.
-"""
+_LIGHT_NETWORK = 3e5
+"""Below this many operations a pixel, running some tiles twice costs less than decoding twice."""
 
 _SAMPLED_PIXELS = 50_000
 """About this many of the scene's pixels are kept, to compare them with the training range."""
@@ -74,6 +76,10 @@ class _Tile:
     """Which pixels of the tile's kept region are wanted and can be predicted. None if none are."""
     fed: Floats | None = None
     """The network's input. It is None if the tile is skipped, and again after inference."""
+    measures: Sequence[Floats] = ()
+    """The results that come from the predictors alone, such as their dissimilarity."""
+    sample: Floats | None = None
+    """The tile's share of `Tally.sampled_predictors`."""
     weighted: Floats | None = None
     """The results in the tile's kept region, multiplied by the blending weights."""
     in_float32: float = 0
@@ -113,8 +119,10 @@ class WindowPredictor:
         overlap_values = max(1, plan.overlap * plan.footprint.zoom) * self._channels
         width = _HELD_VALUES // (overlap_values + CHUNK * waiting)
         raster = self._scene.raster
-        if not raster.is_striped and raster.cached_columns < raster.grid.width:
-            width = min(width, raster.cached_columns * plan.grid.width // raster.grid.width)
+        enlargement = raster.grid.width / self._scene.grid.width
+        held_columns = raster.hold_rows(math.ceil(plan.tile[0] * enlargement))
+        if held_columns < raster.grid.width and plan.footprint.flops < _LIGHT_NETWORK:
+            width = min(width, held_columns * plan.grid.width // raster.grid.width)
         chunks = max(_FEWEST_PANEL_CHUNKS, width // CHUNK)
         return split_from_corner(window, chunks * CHUNK, window.height)
 
@@ -123,11 +131,14 @@ class WindowPredictor:
         (top, bottom), (left, right) = panel.toranges()
         rows = clipped(self._plan.axes[0], top, bottom)
         columns = clipped(self._plan.axes[1], left, right)
-        batches = pipeline.ahead(self._batches(self._read(rows, columns)))
-        inferred = pipeline.map(self._infer, batches, self._runtime.workers)
+        tile_bytes = 4 * math.prod(self._plan.tile) * self._scene.source.count
+        readers = threads_for(2 * tile_bytes)
+        lead = readers + self._runtime.batch - 1
+        tiles = pipeline.map(self._read, product(rows, columns), readers, lead)
+        inferred = pipeline.map(self._infer, self._batches(tiles), self._runtime.workers)
         weighted = (self._take_weighted(tile) for batch in inferred for tile in batch)
         pieces = blend(rows, columns, weighted)
-        helpers = self._runtime.helpers
+        helpers = cores()
         groups = self._outputs.groups
         if self._gathers_chunks:
             # Whole chunks are written at once, so only a few groups of bands are ever in memory.
@@ -144,7 +155,8 @@ class WindowPredictor:
 
     def _take_weighted(self, tile: _Tile) -> Floats:
         """Count a tile in the tally, and return its weighted results. A skipped tile gives NaN."""
-        if tile.weighted is not None:
+        if tile.weighted is not None and tile.sample is not None:
+            self._tally.sampled_predictors.append(tile.sample)
             precision = "float32" if tile.in_float32 == 1 else self._runtime.precision
             self._tally.tiles[precision] += 1
             if 0 < tile.in_float32 < 1:
@@ -153,33 +165,13 @@ class WindowPredictor:
         shape = self._outputs.channels, len(tile.row.weights), len(tile.column.weights)
         return np.full(shape, np.nan, np.float32)
 
-    def _read(self, rows: Sequence[Span], columns: Sequence[Span]) -> Iterator[_Tile]:
-        """Yield the tiles row by row. Those that have pixels to predict get their input.
-
-        A file in strips is read several tiles at a time, because each read decodes whole rows.
-        """
-        plan = self._plan
-        scene = self._scene
-        values_per_tile = math.prod(plan.tile) * scene.source.count
-        tiles_per_read = max(1, _HELD_VALUES // values_per_tile) if scene.raster.is_striped else 1
-        for row in rows:
-            for first in range(0, len(columns), tiles_per_read):
-                tiles = [_Tile(row, column) for column in columns[first : first + tiles_per_read]]
-                wanted = {id(tile): self._wanted_pixels(tile) for tile in tiles}
-                windows = {
-                    id(tile): overlap(plan.window(row, tile.column), scene.grid.window)
-                    for tile in tiles
-                    if wanted[id(tile)].any()
-                }
-                if windows:
-                    read_window = union(*windows.values())
-                    values = scene.source.read(read_window)
-                for tile in tiles:
-                    if window := windows.get(id(tile)):
-                        self._prepare(
-                            tile, values[within(window, read_window)], window, wanted[id(tile)]
-                        )
-                    yield tile
+    def _read(self, place: tuple[Span, Span]) -> _Tile:
+        """Return the tile in this row and column, with its input if it has pixels to predict."""
+        tile = _Tile(*place)
+        if (wanted := self._wanted_pixels(tile)).any():
+            window = overlap(self._plan.window(*place), self._scene.grid.window)
+            self._prepare(tile, self._scene.source.read(window), window, wanted)
+        return tile
 
     def _wanted_pixels(self, tile: _Tile) -> Mask:
         """Return which pixels of a tile's kept region the job asks for."""
@@ -202,11 +194,12 @@ class WindowPredictor:
         if to_predict.any():
             tile.valid = to_predict
             tile.fed = self._scene.feed(values, window, self._plan.window(tile.row, tile.column))
+            tile.measures = self._outputs.measures(tile.fed)
             # The sample takes the scene's rows and columns that are multiples of the step.
             step = self._sample_step
             rows = slice(-window.row_off % step, None, step)
             columns = slice(-window.col_off % step, None, step)
-            self._tally.sampled_predictors.append(values[:, rows, columns][:, valid[rows, columns]])
+            tile.sample = values[:, rows, columns][:, valid[rows, columns]]
 
     def _batches(self, tiles: Iterator[_Tile]) -> Iterator[list[_Tile]]:
         """Group the tiles into batches, in their order. Skipped tiles do not fill a batch."""
@@ -247,9 +240,9 @@ class WindowPredictor:
         while len(inputs) < self._runtime.batch:  # A short batch is filled up with its last tile.
             inputs.append(inputs[-1])
         results = self._run(np.stack(inputs) if len(inputs) > 1 else inputs[0][None])
-        for index, (tile, values, valid) in enumerate(to_run):
-            outputs = {name: results[name][index] for name in self._plan.footprint.channels}
-            tile.weighted = weigh(self._outputs.parts(outputs, values), tile.row, tile.column)
+        for index, (tile, _, valid) in enumerate(to_run):
+            outputs = [results[name][index] for name in self._plan.footprint.channels]
+            tile.weighted = weigh([*outputs, *tile.measures], tile.row, tile.column)
             tile.fed = None
             tile.in_float32 = results.get(IN_FLOAT32, 0)
             if not valid.all():

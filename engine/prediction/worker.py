@@ -20,7 +20,6 @@ from ..io.assumptions import assuming
 from ..io.fingerprints import fingerprint
 from ..io.rasters.environment import gdal_environment
 from ..io.rasters.reading import Content, Raster
-from ..io.rasters.writing import RasterWriter
 from ..support.feedback import Feedback, Recorder
 from .plan import Plan
 from .precision import ChosenBackend
@@ -83,7 +82,7 @@ class Assignment:
             with tempfile.TemporaryDirectory() as folder:
                 paths = {key: Path(folder, f"{key}.tif") for key in task.outputs.layers}
                 grid = self.tiles.grid.cropped(part)
-                with task.open_writers(RasterWriter, paths, grid, cog=False) as writers:
+                with task.open_writers(paths, grid, cog=False) as writers:
                     tally = task.write(self.tiles, chosen, part, writers, Feedback())
                 files = {key: np.fromfile(path, np.uint8) for key, path in paths.items()}
         no_pixels = np.empty((task.scene.source.count, 0), np.float32)

@@ -8,7 +8,6 @@ import numpy as np
 
 from ...jobs.errors import Refusal
 from ..backends.opening import close_runtimes
-from ..io.rasters.writing import RasterWriter
 from ..support.feedback import Feedback
 from ..support.names import counted
 from .plan import Plan
@@ -67,18 +66,17 @@ def _write(task: Task, tiles: Plan, paths: dict[str, Path], feedback: Feedback) 
     window = task.area(tiles)[0]
     grid = tiles.grid.cropped(window)
     if task.settings.scheduler:
-        from ..io.rasters.splicing import SplicingWriter
         from .cluster import ClusterParts
 
         # The paths are temporary ones, in a subfolder of the folder that the outputs go to.
         parts = ClusterParts(task, tiles, next(iter(paths.values())).parents[1])
-        with task.open_writers(SplicingWriter, paths, grid, task.settings.cog) as splicers:
+        with task.open_writers(paths, grid, task.settings.cog) as splicers:
             _report(task, parts.gather(splicers, feedback), feedback)
         parts.remove()
     else:
         chosen = task.choose_backend(tiles, feedback)
         task.scene.forget_samples()
-        with task.open_writers(RasterWriter, paths, grid, task.settings.cog) as writers:
+        with task.open_writers(paths, grid, task.settings.cog) as writers:
             _report(task, task.write(tiles, chosen, window, writers, feedback), feedback)
 
 
@@ -115,10 +113,8 @@ def _report(task: Task, tally: Tally, feedback: Feedback) -> None:
     if (share := share_outside(scene, pixels)) is not None:
         say = feedback.warning if share > _WARNING_SHARE else feedback.info
         say(f"{share:.1%} of the pixels have a band outside the training range.")
-    if any(area.unlike_ramp for area, _ in scene.training_areas):
-        from .dissimilarity import unlikeness
-
-        share = float((unlikeness(scene.training_areas, pixels) > 0).mean())
+    if task.outputs.with_unlikeness:
+        share = float((scene.comparer.compare(pixels, is_exact=False)[1] > 0).mean())
         say = feedback.warning if share > _WARNING_SHARE else feedback.info
         say(
             f"{share:.1%} of the map is ground unlike any label. The error bars are widened there, "

@@ -7,6 +7,7 @@ all members first get a short reach, and a long one is used only where it is cle
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,13 +20,16 @@ from scipy.special import stdtrit
 from ...models.networks.architectures import Architecture
 from ..families.family import Learning
 from ..support.arrays import Floats
-from ..support.feedback import Feedback, Stage
+from ..support.feedback import Feedback
 from ..support.names import counted
+from ..support.threads import cores
 from .budget import ValidationEffort
 from .checkpoints import Checkpoint
+from .devices import member_threads
 from .fitting import History, fit
 from .learner import Learner, TrainingRun
-from .stopping import StoppingRule
+from .progress import Progress
+from .stopping import TURNED_THEN_UPRIGHT, StoppingRule
 from .validation import Validator
 
 _TRIED_SHARE = 0.6
@@ -44,9 +48,6 @@ _ABOUT_EQUAL = 0.04
 
 _GREAT_GAIN = 0.15
 """If a long reach lowers the loss by this share, members without one would spoil the mix."""
-
-_NEAR_DONE, _TRIAL_DONE = 0.35, 0.85
-"""The positions of the progress bar at which the first two fits end."""
 
 _COMPARING_SHARE = 0.1
 """This share of the time is kept for comparing the two kinds of member."""
@@ -67,22 +68,34 @@ def _fit(
     learning: Learning[Any, Any],
     architectures: dict[int, Architecture],
     run: TrainingRun,
-    deadline: float,
-    feedback: Feedback,
+    progress: Progress,
 ) -> Fitted:
     """Train the members with these numbers and architectures."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(run.seed + min(architectures))
         untrained = [learning.new_member(own) for own in architectures.values()]
-    for member in untrained:
-        member.cell = run.chips.cell
     learners = [
         Learner(member, index, architecture, learning, run)
         for member, (index, architecture) in zip(untrained, architectures.items(), strict=True)
     ]
     checkpoint = Checkpoint(run, (learning, list(architectures)), untrained)
-    history = fit(learners, StoppingRule(learning.is_logarithmic), deadline, checkpoint, feedback)
+    history = fit(learners, StoppingRule(learning.is_logarithmic), checkpoint, progress)
     return Fitted(learners, history, checkpoint)
+
+
+def _step_seconds(
+    learning: Learning[Any, Any], architecture: Architecture, run: TrainingRun, members: int
+) -> float:
+    """Return about how long one step of this many members will take, from a short trial."""
+    if run.device.kind == "cuda":  # A recorded step is too fast for its time to matter.
+        return 0
+    with torch.random.fork_rng(devices=[]):
+        learner = Learner(learning.new_member(architecture), 0, architecture, learning, run)
+    with member_threads(members):
+        for _ in range(2):  # The first step is slower than the others.
+            start = time.monotonic()
+            learner.learn(1, TURNED_THEN_UPRIGHT[0], math.inf)
+    return (time.monotonic() - start) * max(1, members / cores())
 
 
 def gain_of(
@@ -138,22 +151,24 @@ def fit_members(
     If `further` is given, it is tried too, and replaces some or all of them if it is better.
     """
     numbered = dict(enumerate(architectures))
+    progress = Progress(deadline, feedback)
     if further is None:
-        only = _fit(learning, numbered, run, deadline, feedback)
+        only = _fit(learning, numbered, run, progress)
         return only.learners, [only]
 
     started = time.monotonic()
-    near = _fit(learning, numbered, run, deadline, Stage(feedback, 0, _NEAR_DONE))
+    count = max(1, round(_TRIED_SHARE * len(numbered)))
+    progress.later_step_seconds = _step_seconds(learning, further, run, count)
+    near = _fit(learning, numbered, run, progress)
     now = time.monotonic()
     if deadline - now < now - started:
         feedback.info("There is no time left to try a longer view of the surroundings.")
         near.history.ran_out_of_time = True
         return near.learners, [near]
-    count = max(1, round(_TRIED_SHARE * len(numbered)))
     feedback.info(f"Now trying {counted(count, 'member')} with a longer view of the surroundings.")
-    stage = Stage(feedback, _NEAR_DONE, _TRIAL_DONE)
-    deadline = now + (1 - _COMPARING_SHARE) * (deadline - now)
-    far = _fit(learning, dict.fromkeys(range(count), further), run, deadline, stage)
+    progress.deadline = deadline = now + (1 - _COMPARING_SHARE) * (deadline - now)
+    progress.later_step_seconds = 0
+    far = _fit(learning, dict.fromkeys(range(count), further), run, progress)
     seconds = time.monotonic() - now
 
     fits = [far]
@@ -161,7 +176,7 @@ def fit_members(
     if gain > _GREAT_GAIN and count < len(numbered) and deadline - time.monotonic() > seconds:
         feedback.info("That looks promising, so it is tried for the other members too.")
         others = dict.fromkeys(range(count, len(numbered)), further)
-        fits.append(_fit(learning, others, run, deadline, Stage(feedback, _TRIAL_DONE, 1)))
+        fits.append(_fit(learning, others, run, progress))
         gain, is_clear = _compare(near.learners, [*far.learners, *fits[1].learners])
     if not is_clear:
         feedback.info(

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from ..backends.gpu import on_gpu
 from ..support.feedback import Feedback
-from ..support.threads import cores
+from ..support.threads import allowed_cores, cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,7 +31,21 @@ class Device:
 
     def autocast(self) -> torch.autocast:
         """Return a context in which a network computes in this precision."""
-        return torch.autocast(self.kind, self.dtype, enabled=self.dtype != torch.float32)
+        # A recorded step must convert the weights anew each time.
+        is_narrow = self.dtype != torch.float32
+        return torch.autocast(self.kind, self.dtype, enabled=is_narrow, cache_enabled=False)
+
+    def new_stream(self) -> Callable[[], AbstractContextManager[object]]:
+        """Return a maker of contexts in which one member's work runs beside that of the others."""
+        if self.kind == "cpu":
+            return nullcontext
+        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+        def on_stream() -> AbstractContextManager[object]:
+            stream.wait_stream(torch.cuda.default_stream())
+            return torch.cuda.stream(stream)
+
+        return on_stream
 
     def __str__(self) -> str:
         """Return words for the log, such as "the CPU, in float32"."""
@@ -47,6 +62,18 @@ def obstacle() -> str | None:
     except (RuntimeError, AssertionError) as error:
         return f"PyTorch cannot use it ({str(error).splitlines()[0]})"
     return None
+
+
+@contextmanager
+def limited_threads() -> Iterator[None]:
+    """Hold PyTorch and the linear algebra libraries to the cores that the job may use."""
+    threads_before = torch.get_num_threads()
+    with threadpool_limits(cores(), "blas"):
+        torch.set_num_threads(cores())
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads_before)
 
 
 def choose_device(wanted: str, feedback: Feedback) -> Device:
@@ -74,7 +101,9 @@ def member_threads(
     threads_before = torch.get_num_threads()
     threads_per_member = max(1, (cores() - 1) // count)
     torch.set_num_threads(threads_per_member)
-    workers = min(count, _MOST_MEMBERS_PER_CORE * cores())
+    # More members than cores share them evenly, but would take further cores if there are any.
+    members_per_core = _MOST_MEMBERS_PER_CORE if cores() >= allowed_cores() else 1
+    workers = min(count, members_per_core * cores())
     pool = ThreadPoolExecutor(
         workers, initializer=torch.set_num_threads, initargs=(threads_per_member,)
     )

@@ -17,13 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...jobs.errors import Refusal
-from ..support.feedback import Feedback
 from .checkpoints import Checkpoint
 from .devices import member_threads
 from .learner import Learner
+from .progress import Progress
 from .stopping import Phase, StoppingRule
-
-_LOG_SECONDS = 10
 
 _FIRST_PHASE_SHARE = 0.6
 """Under a time limit, the first phase may take this share of it."""
@@ -114,42 +112,19 @@ class _Fit:
         self.rule.note(step, held_out_loss)
 
 
-class _Reporter:
-    """Tells the user how a fit is going."""
-
-    def __init__(self, deadline: float, feedback: Feedback) -> None:
-        self._start = self._last_logged = time.monotonic()
-        self._deadline = deadline
-        self._feedback = feedback
-        self._share_done = 0.0
-
-    def report(self, rule: StoppingRule, held_out_loss: float) -> None:
-        now = time.monotonic()
-        by_time = (now - self._start) / max(self._deadline - self._start, 1e-9)
-        # The end is unknown, and it moves away with every gain, so this guess is a cautious one.
-        by_steps = (rule.step / (rule.step + 2 * rule.fewest_steps_left + 1)) ** 2
-        self._share_done = min(1, max(self._share_done, by_time, by_steps))
-        self._feedback.progress(self._share_done)
-        if now - self._last_logged > _LOG_SECONDS:
-            self._last_logged = now
-            self._feedback.info(
-                f"Step {rule.step}: the loss on held-out labels is {held_out_loss:.4f} "
-                "(lower is better)."
-            )
-
-
 def fit(
     learners: Sequence[Learner[Any]],
     rule: StoppingRule,
-    deadline: float,
     checkpoint: Checkpoint,
-    feedback: Feedback,
+    progress: Progress,
 ) -> History:
     """Train the members, and leave each learner's `average` with its best weights, pruned."""
+    feedback, deadline = progress.feedback, progress.deadline
     state = _Fit(learners, rule)
     if (saved := checkpoint.load()) and state.resume(saved):
         feedback.info(f"Going on from step {state.rule.step} of an interrupted training.")
-    reporter = _Reporter(deadline, feedback)
+    progress.begin(state.rule.step)
+    are_recording = learners[0].run.device.kind == "cuda"
     last_step_by = deadline
     first_phase_by = time.monotonic() + _FIRST_PHASE_SHARE * (deadline - time.monotonic())
     with member_threads(len(learners)) as for_each:
@@ -162,7 +137,13 @@ def fit(
                 state.rule.end_phase()
                 state.history.ran_out_of_time = True
             take_round = partial(_take_round, phase=state.rule.phase, deadline=last_step_by)
-            rounds = for_each(take_round, learners)
+            if are_recording:  # While a step is recorded, nothing else may use the GPU.
+                rounds = list(map(take_round, learners))
+                are_recording = False
+                if any(learner.is_slowed_down for learner in learners):
+                    feedback.warning("This GPU cannot replay the training step, so it is slower.")
+            else:
+                rounds = for_each(take_round, learners)
             # The validation after the last step must also end before the deadline.
             last_step_by = deadline - max(result.validation_seconds for result in rounds)
             label_count = sum(result.held_out_count for result in rounds)
@@ -177,7 +158,7 @@ def fit(
                 break
             state.note(float(np.mean([result.training_loss for result in rounds])), loss)
             checkpoint.save(state.state)
-            reporter.report(state.rule, loss)
+            progress.report(state.rule, loss)
         if state.rule.reason_to_stop:  # A later fit of the same job may still be interrupted.
             checkpoint.save(state.state, at_once=True)
         feedback.info(

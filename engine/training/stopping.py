@@ -31,6 +31,9 @@ and the weights of the first are kept."""
 
 MOST_STEPS = 1_000_000
 
+_USUAL_GAINING_STEPS = 150
+"""On real data, the loss usually goes on falling for about this many steps in each phase."""
+
 
 @dataclass
 class StoppingRule:
@@ -71,6 +74,13 @@ class StoppingRule:
         return "that is the most steps allowed" if self.step >= MOST_STEPS else None
 
     @property
-    def fewest_steps_left(self) -> int:
-        """How many more steps training takes if the loss never becomes better again."""
-        return (len(self.phases) - self.stalls) * PATIENCE - (self.step - self.waiting_since)
+    def expected_steps_left(self) -> float:
+        """About how many more steps training will take.
+
+        That is the fewest that are possible, and more the more recently the loss has become better.
+        """
+        waited = self.step - self.waiting_since
+        phases_left = len(self.phases) - self.stalls
+        freshness = min(1, 1 - waited / PATIENCE) if phases_left else 0
+        gains_to_come = _USUAL_GAINING_STEPS * (max(0, phases_left - 1) + freshness)
+        return max(0, phases_left * PATIENCE - waited) + gains_to_come

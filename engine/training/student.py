@@ -18,20 +18,20 @@ from torch import Tensor
 from ...models.format.card import Card, Distilled, Scores, Target
 from ...models.format.model import Model, ensemble_targets
 from ...models.networks import student
-from ...models.networks.architectures import NEAR
+from ...models.networks.architectures import NEAR, Architecture
 from ...models.networks.heads import Head
 from ...models.networks.member import RegressionMember
 from ..data import description
 from ..data.chips import Chips
 from ..data.held_out import HeldOut
 from ..statistics.correlation.function import pooled
-from ..support.arrays import Floats
 from ..support.feedback import Feedback
 from .budget import TimeBudget, ValidationEffort
 from .checkpoints import Checkpoint
 from .ensemble import export_member
 from .fitting import fit
 from .learner import Learner, TrainingRun
+from .progress import Progress
 from .stopping import Phase, StoppingRule
 from .teacher import CHANNELS_PER_TARGET, EPISTEMIC_SHARE, FIRST_KNOT, MEAN, SD, Teacher
 from .validation import Validator
@@ -74,14 +74,16 @@ class Imitation:
     is_logarithmic: bool = False
 
     def losses(
-        self, member: RegressionMember, outputs: Tensor, labels: Floats, shift: float = 0.5
+        self, member: RegressionMember, outputs: Tensor, labels: Tensor, shift: Tensor | float = 0.5
     ) -> tuple[Tensor, Tensor]:
         """Return the sum of the loss and the number of labels, for each target.
 
         The loss adds the absolute errors of the mean, the standard deviation, the epistemic
         standard deviation and, on average, the knots. It is relative to the teacher's spread.
         """
-        channels = torch.from_numpy(labels.T.copy()).to(outputs.device)
+        is_known = ~labels[:, 0].isnan()
+        count = is_known.sum()
+        channels = labels.nan_to_num().T.contiguous()
         by_target = zip(
             member.heads,
             outputs.chunk(len(member.heads), 1),
@@ -101,10 +103,9 @@ class Imitation:
             sd_error = variance.sqrt() - teacher_sd
             moment_errors = mean_error, sd_error, epistemic_error
             total = sum(error.abs() for error in moment_errors) + knot_errors.abs().mean(0)
-            target_losses.append(total / (teacher_sd + teacher_sd.mean() + _LEAST_SD))
-        losses = torch.stack(target_losses)
-        counts = torch.full((len(target_losses),), losses.shape[1], device=outputs.device)
-        return losses.sum(1), counts
+            usual_sd = teacher_sd.sum() / count.clamp(min=1)
+            target_losses.append(total / (teacher_sd + usual_sd + _LEAST_SD))
+        return (torch.stack(target_losses) * is_known).sum(1), count.repeat(len(target_losses))
 
 
 def _deviation(member: RegressionMember, held_out: HeldOut) -> list[Scores]:
@@ -145,7 +146,11 @@ def _optional_bands(teacher: Teacher, chips: Chips) -> list[bool]:
 
 
 def _card(
-    teacher: Teacher, chips: Chips, targets: Sequence[Target], deviation: list[Scores]
+    teacher: Teacher,
+    chips: Chips,
+    architecture: Architecture,
+    targets: Sequence[Target],
+    deviation: list[Scores],
 ) -> Card:
     """Return the student's card, which is the teacher's except where distillation changes it."""
     ensemble = teacher.ensemble
@@ -168,7 +173,7 @@ def _card(
         pixel_size=size.sides if size else None,
         pixel_size_is_true=bool(size and size.is_true),
         tile_size=None,
-        overlap=student.STUDENT.overlap_for(ensemble.cell),
+        overlap=architecture.overlap_for(ensemble.cell),
         errors=errors,
         distilled=Distilled(ensemble.members, deviation),
     )
@@ -204,11 +209,11 @@ def train_student(
     learner = Learner(member, 0, architecture, objective, run)
     checkpoint = Checkpoint(run, objective, [member])
     rule = StoppingRule(phases=_PHASES, waiting_since=_LEAST_STEPS)
-    history = fit([learner], rule, budget.distilling_deadline(), checkpoint, feedback)
+    history = fit([learner], rule, checkpoint, Progress(budget.distilling_deadline(), feedback))
 
     effort = ValidationEffort.after(history.steps[-1], members=1)
     held_out = Validator([learner], effort.sites).held_out
-    card = _card(teacher, chips, targets, _deviation(learner.average, held_out))
+    card = _card(teacher, chips, architecture, targets, _deviation(learner.average, held_out))
     is_one_member = teacher.ensemble.members == 1
     stand_ins = student.StandIns(learner.average, teacher.variance_count, is_one_member)
     graph = export_member(stand_ins, member.outputs, chips)

@@ -22,8 +22,9 @@ from ..io.rasters.grid import overlap, relative, within
 from ..statistics.importance import permutation_importance
 from ..support.arrays import Floats, Mask
 from ..support.names import distinct
+from .crops import unit_groups
 from .devices import member_threads
-from .learner import Learner, averaged
+from .learner import Learner
 
 SITE_SIDE, CROP_SIDE = 64, 96
 
@@ -52,15 +53,26 @@ class _Sites:
         return _Sites(self.crops[:count], self.batch[:count], rows)
 
 
+def _label_rows(batch: Batch, is_wanted: Mask, cell: int) -> LabelRows:
+    """Return the labels at the wanted pixels. `cell` is the side of the map's cells."""
+    is_label = is_wanted & batch.is_labelled
+    if cell == 1:
+        pixels = np.flatnonzero(is_label)
+        return LabelRows(pixels, np.ones(len(pixels), np.int64))
+    tensors = unit_groups(torch.from_numpy(batch.units), torch.from_numpy(is_label), cell)
+    groups, is_usable = (tensor.numpy() for tensor in tensors)
+    pixels = np.flatnonzero(is_usable[groups])
+    sizes = np.bincount(groups[pixels])
+    return LabelRows(pixels[np.argsort(groups[pixels], kind="stable")], sizes[sizes > 0])
+
+
 def _pick_sites(learner: Learner[Any], count: int, most_labels: int) -> _Sites:
     """Return up to `count` of a member's sites, with an even sample of their labels."""
     chips = learner.run.chips
     margin = (CROP_SIDE - SITE_SIDE) // 2
-    squares = learner.held_out_squares(SITE_SIDE, count)
-    crops = [
-        chips.moved_inside(Crop(square.chip, square.top - margin, square.left - margin), CROP_SIDE)
-        for square in squares
-    ]
+    squares = learner.sampler.held_out_squares(SITE_SIDE, count)
+    around = [Crop(square.chip, square.top - margin, square.left - margin) for square in squares]
+    crops = [Crop(*fields) for fields in chips.moved_inside(around, CROP_SIDE).tolist()]
     batch = chips.batch(crops, CROP_SIDE)
     is_inside = np.zeros(batch.folds.shape, bool)
     for square, crop, is_in_site in zip(squares, crops, is_inside, strict=True):
@@ -68,7 +80,7 @@ def _pick_sites(learner: Learner[Any], count: int, most_labels: int) -> _Sites:
         site = Window(square.left, square.top, SITE_SIDE, SITE_SIDE)
         in_core = overlap(site, relative(chip.core, chip.window))
         is_in_site[within(in_core, Window(crop.left, crop.top, CROP_SIDE, CROP_SIDE))] = True
-    rows = LabelRows.of(batch, batch.folds == learner.fold, chips.cell)
+    rows = _label_rows(batch, batch.folds == learner.fold, chips.cell)
     if (has_middle_inside := rows.at_middles(is_inside)).any():
         rows = rows.where(has_middle_inside)
     draws = np.random.default_rng(learner.index).random(len(rows))
@@ -84,14 +96,17 @@ def _predict(learner: Learner[Any], predictors: Floats, rows: LabelRows) -> Floa
         own = rows.where(group_of_row == group)
         own = replace(own, pixels=own.pixels - first * CROP_SIDE**2)
         outputs = learner.outputs(predictors[first : first + _SITES_AT_ONCE])
-        parts.append(averaged(outputs, own).cpu().numpy())
+        parts.append(own.means(outputs.float().cpu().numpy()))
     return np.concatenate(parts)
 
 
 @torch.no_grad()
 def _loss(learner: Learner[Any], outputs: Floats, labels: Floats) -> float:
     """Return the sum of a member's loss over some labels and all targets."""
-    sums, _ = learner.objective.losses(learner.average, learner.average.as_tensor(outputs), labels)
+    raw = learner.average.as_tensor(outputs)
+    sums, _ = learner.objective.losses(
+        learner.average, raw, torch.from_numpy(labels).to(raw.device)
+    )
     return float(sums.sum())
 
 

@@ -188,31 +188,34 @@ class Quantiser:
         """
         sources = {layer: self._groups(layer)[0] for layer in self.layers}
 
-        def noise(layer: str) -> float:
-            inputs = [ranges[name] for name in sources[layer]]
+        def noise(layers: Sequence[str]) -> float:
+            inputs = [ranges[name] for name in sources[layers[0]]]
             widths = np.concatenate([np.ptp(tensor.limits(), axis=0) for tensor in inputs])
             relative_noise = (
                 np.square(widths).mean() / max(1e-30, *(tensor.sd for tensor in inputs)) ** 2
             )
             # A tensor stays unrounded only if all the layers that read it stay in float.
-            readers = [other for other, read in sources.items() if set(read) & set(sources[layer])]
+            own = set(sources[layers[0]])
+            readers = [other for other, read in sources.items() if set(read) & own]
             return float(
                 relative_noise * inputs[0].pixels / sum(costs[reader] for reader in readers)
             )
 
-        first_layers = [
-            layer
-            for layer in self.layers
-            if any(source not in self._producers for source in sources[layer])
-        ]
+        def is_first(layers: Sequence[str]) -> bool:
+            return any(source not in self._producers for source in sources[layers[0]])
+
+        # Layers with the same input go together, since one in int8 would have it rounded for all.
+        by_input = defaultdict(list)
+        for layer, read in sources.items():
+            by_input[tuple(read)].append(layer)
         budget = share * sum(costs.values())
         chosen = []
-        for layer in sorted(
-            self.layers, key=lambda name: (name not in first_layers, -noise(name), name)
+        for layers in sorted(
+            by_input.values(), key=lambda own: (not is_first(own), -noise(own), own)
         ):
-            if costs[layer] <= budget:
-                budget -= costs[layer]
-                chosen.append(layer)
+            if (cost := sum(costs[layer] for layer in layers)) <= budget:
+                budget -= cost
+                chosen += layers
         return chosen
 
     def _is_only_convolved(self, tensor: str, ranges: RangesByTensor) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import unets
 from .unets import UNet
@@ -23,15 +23,17 @@ class Architecture:
     crop_size: int = 64
     """The side of the crops that it is trained on, in pixels."""
     batch_size: int = 8
-    """The number of crops in a batch on a CPU."""
+    """The number of crops in a batch."""
     can_be_pruned: bool = False
     """Whether channels that never fire are removed after training. This needs `UNet.links`."""
     overlap: int | None = None
     """How many pixels neighbouring tiles must share in prediction. None takes the default."""
+    reach: int | None = None
+    """How many pixels it sees in each direction, if those are so few that crops can be cut to it."""
 
     def overlap_for(self, cell: int) -> int | None:
         """Return the overlap for outputs that are averaged over squares of this side."""
-        return None if self.overlap is None else self.overlap + cell // 2 * 2
+        return None if self.overlap is None else self.overlap + cell // 2 * 4
 
 
 LEAN = Architecture(
@@ -46,11 +48,27 @@ LEAN = Architecture(
     overlap=16,
 )
 NEAR = Architecture(
-    "near", unets.near, rate=1e-2, wide_kernel_rate=4e-3, crop_size=24, batch_size=24, overlap=16
+    "near",
+    unets.near,
+    rate=1e-2,
+    wide_kernel_rate=4e-3,
+    crop_size=24,
+    batch_size=24,
+    overlap=8,
+    reach=2,
+)
+WIDE = replace(
+    LEAN,
+    name="wide",
+    build=unets.wide,
+    rate=4e-3,
+    wide_kernel_rate=1.2e-3,
+    batch_size=16,
+    overlap=32,
 )
 BIOMASS = Architecture("biomass", unets.biomass)
 RESIDUAL = Architecture("residual", unets.residual)
 
 ARCHITECTURES = {
-    architecture.name: architecture for architecture in (NEAR, LEAN, BIOMASS, RESIDUAL)
+    architecture.name: architecture for architecture in (NEAR, LEAN, WIDE, BIOMASS, RESIDUAL)
 }

@@ -36,10 +36,6 @@ _CRPS_REACH = 3.2
 _LOG_SQRT_TWO_PI = math.log(math.tau) / 2
 
 
-def _tensor(values: object) -> Tensor:
-    return torch.tensor(np.asarray(values), dtype=torch.float32)
-
-
 def _positive(raw: Tensor) -> Tensor:
     """Map any number to a positive one: exponentially for low values, and linearly for high ones.
 
@@ -82,7 +78,7 @@ class Head(nn.Module):
         """Return the mean and the variance, each as (batch, 1, pixel)."""
         raise NotImplementedError
 
-    def crps(self, raw: Tensor, labels: Tensor, shift: float = 0.5) -> Tensor:
+    def crps(self, raw: Tensor, labels: Tensor, shift: Tensor | float = 0.5) -> Tensor:
         """Return the continuous ranked probability score (CRPS) of each pixel.
 
         A head that sums an integral at evenly spaced nodes moves them by `shift`, which is a share
@@ -100,7 +96,7 @@ class Head(nn.Module):
         It is added to the CRPS. The CRPS hardly tells drizzle from no rain, so with the CRPS alone
         the probability of rain would be poorly fitted.
         """
-        return torch.zeros(())
+        return raw.new_zeros(())
 
 
 class Normal(Head):
@@ -118,7 +114,7 @@ class Normal(Head):
         sd = self._sd(raw)
         return raw[:, :1], sd * sd
 
-    def crps(self, raw: Tensor, labels: Tensor, shift: float = 0.5) -> Tensor:
+    def crps(self, raw: Tensor, labels: Tensor, shift: Tensor | float = 0.5) -> Tensor:
         """Return the CRPS of each pixel, from its closed form (Gneiting et al. 2005).
 
         That is σ (z (2Φ(z) − 1) + 2φ(z) − 1/√π), with z = (y − μ) / σ.
@@ -198,20 +194,24 @@ class Knots(Head):
         variance = reduce(torch.add, (d * d * weight for d, weight in terms))
         return mean, variance.clamp(min=_LEAST_SD**2)
 
-    def crps(self, raw: Tensor, labels: Tensor, shift: float = 0.5) -> Tensor:
+    def crps(self, raw: Tensor, labels: Tensor, shift: Tensor | float = 0.5) -> Tensor:
         """Return the CRPS of each pixel, as twice the pinball loss integrated over all levels.
 
         This form is from Laio and Tamea (2007). The nodes are evenly spaced in normal scores, so
         they reach the tails. With a random `shift`, training sees every level, and so learns where
         between two knots a bound is met.
         """
-        z = (np.arange(_CRPS_NODES) + shift) * (2 * _CRPS_REACH / _CRPS_NODES) - _CRPS_REACH
-        mass = np.exp(-z * z / 2)
-        levels = torch.special.ndtr(_tensor(z))[:, None].to(raw.device)
-        quantiles = self._clip(_tensor(interpolation(z)).to(raw.device) @ self.knots(raw))
-        errors = labels - quantiles
-        pinball = levels * errors + torch.relu(-errors)
-        scores: Tensor = _tensor(2 * mass[None] / mass.sum()).to(raw.device) @ pinball
+        nodes = torch.arange(_CRPS_NODES, device=raw.device)[:, None]
+        z = (nodes + shift) * (2 * _CRPS_REACH / _CRPS_NODES) - _CRPS_REACH
+        mass = torch.exp(-z * z / 2)
+        # This is the `interpolation` between the knots, made on the device.
+        place = (z - float(SCORES[0])) / STEP
+        left = place.floor().clamp(0, KNOTS - 2)
+        steps = torch.arange(KNOTS, device=raw.device) - left
+        matrix = (steps == 0) * (left + 1 - place) + (steps == 1) * (place - left)
+        errors = labels - self._clip(matrix @ self.knots(raw))
+        pinball = torch.special.ndtr(z) * errors + torch.relu(-errors)
+        scores: Tensor = (2 * mass / mass.sum()).T @ pinball
         return scores
 
     def _normal_score(self, raw: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -261,7 +261,7 @@ class Quantile(Knots):
         return [*reversed(downwards[1:]), *upwards]
 
 
-def loss(name: str, head: Head, raw: Tensor, labels: Tensor, shift: float = 0.5) -> Tensor:
+def loss(name: str, head: Head, raw: Tensor, labels: Tensor, shift: Tensor | float = 0.5) -> Tensor:
     """Return the loss of each pixel. Its `name` is `crps`, `likelihood` or `mse`."""
     if name == "mse":
         return (head.moments(raw)[0] - labels) ** 2

@@ -30,6 +30,7 @@ class Member(nn.Module):
     """The names of the tensors that `forward` gives, in the model file."""
     centre: Tensor
     scale: Tensor
+    optional_bands: Tensor
 
     def __init__(
         self,
@@ -37,14 +38,16 @@ class Member(nn.Module):
         predictors: Scaling,
         optional: Sequence[int],
         output_count: int,
+        cell: int = 1,
     ) -> None:
         """`optional` holds the indexes of the bands that may be missing."""
         super().__init__()
         self.optional = list(optional)
-        self.cell = 1
+        self.cell = cell
         """The side of the square of pixels that each output describes."""
         for name, values in (("centre", predictors.centre), ("scale", predictors.scale)):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(1, -1, 1, 1))
+        self.register_buffer("optional_bands", torch.tensor(self.optional, dtype=torch.int64))
         self.network = build(len(predictors.centre) + len(optional), output_count)
 
     def as_tensor(self, outputs: NDArray[Any]) -> Tensor:
@@ -60,7 +63,10 @@ class Member(nn.Module):
         values = ((predictors - self.centre) / self.scale).clamp(-_CLIP, _CLIP)
         values = torch.where(missing, 0.0, values)
         if self.optional:
-            values = torch.cat([values, missing.float()[:, self.optional]], 1)
+            flags = missing.index_select(1, self.optional_bands).float()
+            if self.training:  # Then the channels are last in memory, and should stay so.
+                flags = flags.contiguous(memory_format=torch.channels_last)
+            values = torch.cat([values, flags], 1)
         return values
 
     def raw_outputs(self, predictors: Tensor) -> Tensor:
@@ -100,8 +106,9 @@ class RegressionMember(Member):
         optional: Sequence[int],
         labels: Scaling,
         targets: Sequence[Target],
+        cell: int = 1,
     ) -> None:
-        super().__init__(build, predictors, optional, head.size * len(targets))
+        super().__init__(build, predictors, optional, head.size * len(targets), cell)
         self.labels = labels
         """The scaling of the labels."""
         self.targets = targets

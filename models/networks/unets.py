@@ -89,7 +89,9 @@ class _AddSkip(nn.Module):
 
     def forward(self, x: Tensor, skip: Tensor) -> Tensor:
         x = functional.interpolate(self.narrow(x), scale_factor=2.0)
-        result: Tensor = self.level(skip + x[:, :, : skip.shape[2], : skip.shape[3]])
+        if not self.training or x.shape != skip.shape:  # A slice's gradient is slow.
+            x = x[:, :, : skip.shape[2], : skip.shape[3]]
+        result: Tensor = self.level(skip + x)
         return result
 
 
@@ -112,15 +114,17 @@ class _JoinSkip(nn.Module):
         return result
 
 
-def lean(inputs: int, outputs: int, widths: Sequence[int] = (24, 32, 48, 64)) -> UNet:
+def lean(
+    inputs: int, outputs: int, widths: Sequence[int] = (24, 32, 48, 64), finest_kernel: int = 1
+) -> UNet:
     """Return the lean UNet, whose levels have `widths` channels, from the finest to the coarsest.
 
-    It has only 1×1 convolutions at full resolution, where a wider kernel costs most.
+    By default it has only 1×1 convolutions at full resolution, where a wider kernel costs most.
     """
-    down = [nn.Sequential(*_conv_relu(inputs, widths[0], 1))]
+    down = [nn.Sequential(*_conv_relu(inputs, widths[0], finest_kernel))]
     down += [nn.Sequential(*_conv_relu(a, b, 3, 2), *_conv_relu(b, b)) for a, b in pairwise(widths)]
     up = [
-        _AddSkip(b, a, nn.Sequential(*_conv_relu(a, a, 3 if level else 1)))
+        _AddSkip(b, a, nn.Sequential(*_conv_relu(a, a, 3 if level else finest_kernel)))
         for level, (a, b) in enumerate(pairwise(widths))
     ][::-1]
     last = nn.Conv2d(widths[0], outputs, 1)
@@ -131,6 +135,11 @@ def lean(inputs: int, outputs: int, widths: Sequence[int] = (24, 32, 48, 64)) ->
         strict=True,
     )
     return UNet(down, up, last, [*down_links, *up_links])
+
+
+def wide(inputs: int, outputs: int) -> UNet:
+    """Return a lean UNet of twice the width, with 3×3 convolutions at full resolution too."""
+    return lean(inputs, outputs, (48, 64, 96, 128), finest_kernel=3)
 
 
 class _AddNeighbours(nn.Module):

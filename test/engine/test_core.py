@@ -7,18 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from in_training import PHASES, TINY, chips_of, run_on
 from made import Log, box, close, noise, raster, read, smooth, vector
 
 from terrasigma.engine.backends.tolerance import Compared
 from terrasigma.engine.data.batches import Crop
-from terrasigma.engine.data.chips import Chips
-from terrasigma.engine.data.cutting import SceneReading
 from terrasigma.engine.data.folds import assign
-from terrasigma.engine.data.labels.settings import LabelSettings
-from terrasigma.engine.data.labels.truth import open_truth
-from terrasigma.engine.data.pairing import Located
 from terrasigma.engine.families.regression.learning import RegressionLearning
-from terrasigma.engine.io.rasters.pixel_sizes import PixelSize
 from terrasigma.engine.io.rasters.reading import Raster
 from terrasigma.engine.io.tags import Layer
 from terrasigma.engine.prediction.settings import PredictionSettings
@@ -30,30 +25,19 @@ from terrasigma.engine.training import stopping
 from terrasigma.engine.training.averaging import WeightAverage
 from terrasigma.engine.training.budget import TimeBudget
 from terrasigma.engine.training.checkpoints import Checkpoint
-from terrasigma.engine.training.devices import Device
 from terrasigma.engine.training.ensemble import train_ensemble
 from terrasigma.engine.training.fitting import fit
-from terrasigma.engine.training.learner import Learner, TrainingRun
+from terrasigma.engine.training.learner import Learner
+from terrasigma.engine.training.progress import Progress
 from terrasigma.engine.training.validation import Validator
 from terrasigma.models.format.card import Correlation, Target
 from terrasigma.models.format.model import as_ensemble, to_file
 from terrasigma.models.graphs.tensors import MEANS
 from terrasigma.models.networks import unets
-from terrasigma.models.networks.architectures import LEAN
 from terrasigma.models.networks.member import Member
 from terrasigma.models.scaling import Scaling
 
 SIDE = 160
-
-
-def chips_of(folder, scenes, labels=(), points=None):
-    located = [Located.of(path) for path in scenes]
-    truth = open_truth(LabelSettings(labels, points, ["v"], (), 0.5), located, Log())
-    with Raster(scenes[0]) as first:
-        reading = SceneReading(first.names, None, first.name, PixelSize.of(first.grid))
-    chips = Chips(reading, located, truth, folder)
-    chips.read(math.inf, Log())
-    return chips
 
 
 @pytest.fixture
@@ -66,10 +50,6 @@ def numbered(tmp_path):
 
 def whole(chips, index=0):
     return chips.batch([Crop(index, 0, 0)], SIDE)
-
-
-def run_on(chips, seed=0):
-    return TrainingRun(chips, assign(chips, 5, seed, "y"), Device("cpu", torch.float32), seed)
 
 
 def test_a_batchs_parts_stay_together_when_crops_are_turned(numbered):
@@ -129,9 +109,6 @@ def test_a_plot_is_one_unit_in_one_fold_on_all_dates(tmp_path):
     assert len(np.unique(rows, axis=0)) == len(np.unique(batch.units[known])) == 100
 
 
-PHASES = stopping.Phase(1, True, 0.003), stopping.Phase(0.3, False, 0.003)
-
-
 def follow(rule, losses):
     """The rate's factor after each round of 50 steps, and 0 once training should end."""
     factors = []
@@ -158,9 +135,6 @@ def test_a_phase_ends_at_each_stall_and_training_ends_with_the_last(rule, losses
     assert follow(stopping.StoppingRule(phases=PHASES, **rule), losses) == factors
 
 
-TINY = replace(LEAN, name="tiny", build=lambda a, b: unets.lean(a, b, (8, 8)), crop_size=16)
-
-
 def learner_on(run, index=0):
     learning = RegressionLearning(run.chips, [Target()], None, "normal", "crps")
     return Learner(learning.new_member(TINY), index, TINY, learning, run), learning
@@ -172,14 +146,16 @@ def test_a_fit_cuts_the_optimisers_rate_and_keeps_the_best_weights(numbered, mon
     (learner, learning), rates, weights = learner_on(run), {}, {}
 
     def validate():
-        rates[learner.steps] = [group["lr"] for group in learner._optimiser.param_groups]
+        rates[learner.steps] = [float(group["lr"]) for group in learner._optimiser.param_groups]
         weights[learner.steps] = learner.average.network.last.weight.clone()
         return np.array([1.0 if learner.steps == 50 else 2.0]), np.ones(1)
 
     monkeypatch.setattr(learner, "validate", validate)
     monkeypatch.setattr(Learner, "prune", lambda self: None)
     log, checkpoint = Log(), Checkpoint(run, learning, [])
-    history = fit([learner], stopping.StoppingRule(phases=PHASES), math.inf, checkpoint, log)
+    history = fit(
+        [learner], stopping.StoppingRule(phases=PHASES), checkpoint, Progress(math.inf, log)
+    )
     checkpoint.remove()
     assert (history.steps[-1], history.best_step) == (350, 50)
     close([rates[25], rates[200], rates[250]], np.outer([25 / 30, 1, 0.3], [6e-3, 1.8e-3]), 1e-9)
@@ -194,7 +170,8 @@ def test_a_member_learns_from_no_label_of_its_own_fold(numbered, monkeypatch):
     losses = learning.losses
 
     def watched(member, outputs, labels, *rest):
-        seen.append(set(folds[divmod(labels[:, 0].astype(int), 1000)].tolist()))
+        known = labels[~labels.isnan()].numpy()
+        seen.append(set(folds[divmod(known.astype(int), 1000)].tolist()))
         return losses(member, outputs, labels, *rest)
 
     monkeypatch.setattr(learning, "losses", watched)
@@ -267,9 +244,9 @@ class YesOrNo:
         return OddsMember(architecture.build, Scaling([0, 0], [1, 1]), [], 1)
 
     def losses(self, member, outputs, labels, shift=0.5):
-        truth = torch.from_numpy(labels[:, 0])
-        total = torch.nn.BCEWithLogitsLoss(reduction="sum")(outputs[0, 0], truth)
-        return total[None], torch.tensor([len(truth)])
+        is_known = ~labels.T.isnan()
+        each = torch.nn.BCEWithLogitsLoss(reduction="none")(outputs[0], labels.T.nan_to_num())
+        return (each * is_known).sum(1), is_known.sum(1)
 
     def calibrate(self, members, held_out, feedback):
         accuracy = float(((held_out.outputs > 0) == held_out.labels).mean())

@@ -7,11 +7,15 @@ import onnx
 import psutil
 import pytest
 from made import close, convolution, deep, logged, predict, raster, read, refused, rmse, smooth
+from onnx.reference import ReferenceEvaluator
 
 from terrasigma.engine.backends import cuda, gpu, openvino
 from terrasigma.engine.backends.opening import tiles_at_once
 from terrasigma.engine.prediction import precision
+from terrasigma.models.format.model import joined_graph
+from terrasigma.models.graphs.halving import to_float16
 from terrasigma.models.graphs.sessions import Session
+from terrasigma.models.importers.loading import load
 
 
 def needs(precision):
@@ -134,14 +138,17 @@ def test_a_gpu_that_does_not_work_is_never_passed_over_silently(monkeypatch):
 
 
 def test_the_gpus_float16_graph_scales_in_float32():
-    graph, fed = onnx.load(deep("k.onnx", 1, 288, 0.5)), {"x": 288.4 + 0.3 * smooth(1, 1, 64, 64)}
-    narrow = cuda.to_float16(graph)
-    types = {tensor.name: tensor.data_type for tensor in narrow.graph.initializer}
-    assert types["b"] == onnx.TensorProto.FLOAT16
-    assert types["centre"] == onnx.TensorProto.FLOAT
-    np.testing.assert_allclose(
-        Session(narrow, "k")(fed)["mean"], Session(graph, "k")(fed)["mean"], atol=0.005, rtol=0
-    )
+    """ONNX Runtime's CPU provider skips casts to float16, so ONNX's own evaluator rounds here."""
+    model = load(deep("k.onnx", 1, 288, 2), 1)
+    graph = joined_graph([model], [[0]], model.outputs)
+    fed = {"predictors": 288.4 + 2 * smooth(1, 1, 32, 32)}
+    narrow = to_float16(graph)
+    onnx.checker.check_model(narrow, full_check=True)
+    types = {own.name.rpartition("/")[2]: own.data_type for own in narrow.graph.initializer}
+    assert (types["b"], types["centre"]) == (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT)
+    exact = Session(graph, "k")(fed)["member_means"]
+    assert 1e-4 < rmse(ReferenceEvaluator(narrow).run(None, fed)[0], exact) < 0.005
+    assert rmse(Session(narrow, "k")(fed)["member_means"], exact) < 0.005
 
 
 def test_the_gpus_bound_results_follow_their_input():

@@ -29,7 +29,7 @@ from scipy.spatial.distance import cdist
 
 import terrasigma
 from terrasigma.engine.prediction import windows
-from terrasigma.engine.prediction.dissimilarity import dissimilarity
+from terrasigma.engine.prediction.dissimilarity import TrainingAreas
 from terrasigma.models.format.card import Applicability
 
 ROLES = ("mean", "variance", "sd", "aleatoric", "epistemic")
@@ -209,9 +209,13 @@ def test_a_mask_gives_the_values_of_a_full_run(full_run):
 def test_dissimilarity_is_the_distance_to_the_nearest_sample(bands):
     values, samples = 288 + 3 * noise(bands, 23, 31), noise(9, bands, seed=1)
     values[0, :2] = np.nan
-    known = Applicability([288.0] * bands, [3.0] * bands, samples.tolist(), 0.5)
+    known = Applicability([288.0] * bands, [3.0] * bands, samples.tolist(), 0.5, 1.2)
     pixels = np.nan_to_num((values - 288) / 3).reshape(bands, -1).T
-    close(dissimilarity(known, values).ravel(), cdist(samples, pixels).min(0) / 0.5, 2e-3)
+    expected = cdist(samples, pixels).min(0) / 0.5
+    areas = TrainingAreas([(known, list(range(bands)))])
+    close(areas.compare(values, is_exact=True)[0].ravel(), expected, 2e-3)
+    unlikeness = areas.compare(values, is_exact=False)[1].ravel()
+    close(unlikeness, ((expected - 1.2) / 0.3).clip(0, 1), 5e-3)
 
 
 def test_a_memory_shortage_is_retried_with_smaller_tiles(monkeypatch):

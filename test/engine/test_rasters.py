@@ -24,12 +24,11 @@ from made import (
 )
 from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp
-from rasterio.env import get_gdal_config
 from rasterio.rpc import RPC
 from rasterio.windows import Window
 
 import terrasigma
-from terrasigma.engine.io.rasters.environment import CACHE_BYTES, gdal_environment
+from terrasigma.engine.io.rasters.environment import gdal_environment
 from terrasigma.engine.io.rasters.reading import Raster
 
 COUNTS = np.arange(1, 121).reshape(10, 12)
@@ -335,11 +334,3 @@ def test_odd_rasters(cases):
         assert (found[0], found[3]) == (own[0], own[3]), path
         close(found[2], own[2], 1e-12)
         assert found[1] == own[1] or found[1].to_proj4() == own[1].to_proj4(), path
-
-
-def test_the_cache_holds_large_blocks_for_the_whole_job():
-    raster("a.tif", np.zeros((4, 9, 3000), "uint16"), tiled=True, blockxsize=1024, blockysize=1024)
-    with gdal_environment(), Raster("a.tif"), Raster(raster("b.tif", noise(2, 2))):
-        assert get_gdal_config("GDAL_CACHEMAX") == CACHE_BYTES + 2 * 1024 * 3000 * 8
-    with gdal_environment():
-        assert get_gdal_config("GDAL_CACHEMAX") == CACHE_BYTES

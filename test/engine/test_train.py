@@ -318,6 +318,7 @@ def test_on_the_gpu(ground, steps):
         model="m.onnx",
     )
     assert "on the GPU" in log
+    assert "cannot replay" not in log
     assert rmse(predict("a.tif", "m.onnx", device="cpu"), ground) < 2
 
 

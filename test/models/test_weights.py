@@ -8,9 +8,10 @@ import pytest
 from made import close, deep, predict, raster, refused, rmse, smooth
 
 import terrasigma
-from terrasigma.engine.backends import cuda, openvino
+from terrasigma.engine.backends import openvino
 from terrasigma.engine.prediction.ensemble import open_ensemble
 from terrasigma.models.graphs import weights
+from terrasigma.models.graphs.halving import to_float16
 from terrasigma.models.graphs.sessions import Session
 from terrasigma.models.importers.loading import load
 
@@ -49,7 +50,7 @@ def test_members_in_two_operator_sets_keep_their_own_weights(precision):
 
 def test_the_gpus_float16_graph_has_them():
     expected, model = wide("a.onnx"), load("a.onnx")
-    found = Session(cuda.to_float16(model.graph), "a")({"predictors": VALUES})["member_means"]
+    found = Session(to_float16(model.graph), "a")({"predictors": VALUES})["member_means"]
     assert rmse(found[0, 0], expected) < 0.01
 
 

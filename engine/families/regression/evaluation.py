@@ -5,7 +5,7 @@ A baseline is another product that the user's map is compared with.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ class Evaluation:
         `levels` are those of the map's quantiles. `pixel` is the side of a pixel, and `pixels` is
         the number of pixels in all scenes together.
         """
+        self._arguments = target, names, levels, thresholds, pixel, pixels
         self._target = target
         self.names = names
         baseline_scorers = [Scorer((), thresholds) for _ in names[1:]]
@@ -54,16 +55,21 @@ class Evaluation:
         self.unmapped = 0
         """The number of labels that were left out because one of the maps has no value there."""
 
-    def add(
+    def score(
         self, scene: int, window: Window, maps: SceneMaps, planes: Sequence[Floats], labels: Samples
-    ) -> None:
-        """Score the labels in one window. `planes` is the result of `maps.planes` for it."""
+    ) -> Callable[[], None]:
+        """Score the labels in one window. `planes` is the result of `maps.planes` for it.
+
+        This may run in any thread. It returns a function that adds the scores to this evaluation,
+        and those functions must be called in the windows' order.
+        """
+        own = Evaluation(*self._arguments)
         indices = labels.rows * window.width + labels.columns
         observed = labels.values[self._target]
         values = np.array([plane.ravel().take(indices) for plane in planes])
         labelled = ~np.isnan(observed)
         scored = labelled & ~np.isnan(values).any(axis=0)
-        self.unmapped += int(labelled.sum() - scored.sum())
+        own.unmapped = int(labelled.sum() - scored.sum())
         rows, columns = labels.rows + window.row_off, labels.columns + window.col_off
         if not scored.all():
             values, observed, indices, rows, columns = (
@@ -72,7 +78,7 @@ class Evaluation:
 
         label_map = np.full((window.height, window.width), np.nan, np.float32)
         label_map.ravel()[indices] = observed
-        for spectrum, mean in zip(self.spectra, planes, strict=False):  # The means come first.
+        for spectrum, mean in zip(own.spectra, planes, strict=False):  # The means come first.
             spectrum.add(mean, label_map)
 
         for start in range(0, len(indices), _PIXELS_AT_ONCE):
@@ -80,10 +86,10 @@ class Evaluation:
             forecasts = maps.forecasts(values[:, batch], self._target)
             losses = [
                 scorer.add(forecast, observed[batch])
-                for scorer, forecast in zip(self.scorers, forecasts, strict=True)
+                for scorer, forecast in zip(own.scorers, forecasts, strict=True)
             ]
             if len(losses) > 1:
-                self._bootstrap.add(scene, rows[batch], columns[batch], np.array(losses))
+                own._bootstrap.add(scene, rows[batch], columns[batch], np.array(losses))
 
         def sample_rows(picks: Any) -> Floats:
             forecast = maps.forecasts(values[:, picks], self._target)[0]
@@ -95,7 +101,16 @@ class Evaluation:
                 [scenes, rows[picks], columns[picks], observed[picks], forecast.mean, pit]
             )
 
-        self.sample.draw(len(indices), sample_rows)
+        def add() -> None:
+            self.unmapped += own.unmapped
+            for scorer, window_scorer in zip(self.scorers, own.scorers, strict=True):
+                scorer.absorb(window_scorer)
+            for spectrum, window_spectrum in zip(self.spectra, own.spectra, strict=True):
+                spectrum.absorb(window_spectrum)
+            self._bootstrap.absorb(own._bootstrap)
+            self.sample.draw(len(indices), sample_rows)
+
+        return add
 
     def scores(self, target: str | None, length_unit: str) -> list[dict[str, Any]]:
         """Return the scores of the map and of each baseline, as they are written to JSON.

@@ -145,7 +145,10 @@ class RegressionLearning:
             lows = _for_each(targets, bounds[0], "LOWER_BOUND")
             highs = _for_each(targets, bounds[1], "UPPER_BOUND")
             # The sample may lack the extremes.
-            columns = np.r_[labels, [chips.lowest, chips.highest]].T
+            columns = [
+                np.r_[values, np.setdiff1d(extremes, values)]
+                for values, *extremes in zip(labels.T, chips.lowest, chips.highest, strict=True)
+            ]
             self.targets = [
                 with_bounds(target, title, values, (low, high), feedback or Feedback())
                 for target, title, values, low, high in zip(
@@ -173,14 +176,15 @@ class RegressionLearning:
             optional,
             self._label_scaling,
             self.targets,
+            self._chips.cell,
         )
 
     def losses(
-        self, member: RegressionMember, outputs: Tensor, labels: Floats, shift: float = 0.5
+        self, member: RegressionMember, outputs: Tensor, labels: Tensor, shift: Tensor | float = 0.5
     ) -> tuple[Tensor, Tensor]:
         """Return the sum of the loss and the number of known labels, for each target."""
-        standardised = ((labels - member.labels.centre) / member.labels.scale).T
-        truth = torch.from_numpy(standardised).float().to(outputs.device)
+        scalings = zip(labels.T, member.labels.centre, member.labels.scale, strict=True)
+        truth = torch.stack([(values - centre) / scale for values, centre, scale in scalings])
         losses = [
             heads.loss(self.loss, head, raw, values.nan_to_num()[None, None], shift)[0, 0]
             for head, raw, values in zip(

@@ -224,8 +224,8 @@ def relative(inner: Window, outer: Window) -> Window:
 
 def within(inner: Window, outer: Window) -> tuple[Any, slice, slice]:
     """Return the index that selects `inner` from an array whose last two axes cover `outer`."""
-    (top, bottom), (left, right) = relative(inner, outer).toranges()
-    return ..., slice(top, bottom), slice(left, right)
+    top, left = inner.row_off - outer.row_off, inner.col_off - outer.col_off
+    return ..., slice(top, top + inner.height), slice(left, left + inner.width)
 
 
 def split(window: Window, width: int, height: int) -> Iterator[Window]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
@@ -26,8 +27,10 @@ from . import grib, netcdf
 from .borders import ZeroBorder
 from .containers import open_dataset
 from .contents import is_transparency, may_be_an_image
+from .datasets import Datasets
+from .decoded import DecodedChunks
 from .encoding import encodings, range_fits
-from .environment import hold_chunks
+from .environment import enlarge_gdal_cache
 from .grid import Grid, overlap, sample_windows, within
 
 _NODATA_MAGNITUDE = 3e38
@@ -68,7 +71,7 @@ class BandSource(Protocol):
 
 
 class Raster:
-    """An open raster. Only one thread at a time may read it."""
+    """An open raster. Any number of threads may `read` it at once."""
 
     def __init__(self, path: str, content: Content = Content.MEASUREMENTS) -> None:
         self.path = path
@@ -89,8 +92,11 @@ class Raster:
         self._dtypes = dict(enumerate(self.dataset.dtypes, 1))
         self._samples: dict[int, Floats] = {}
         self._range_fits: dict[int, bool] = {}
-        self.cached_columns = hold_chunks(self.dataset)
-        """The width, in pixels, that can be read without decoding a chunk of the file twice."""
+        self._sampling = threading.Lock()
+        self._chunks = DecodedChunks(self.dataset, self.stored)
+        self._datasets = Datasets(self.dataset, path, may_copy=not self._chunks.are_huge)
+        if self._chunks.are_huge:
+            enlarge_gdal_cache()
         self._alpha_bands = [
             band
             for band, role in enumerate(self.dataset.colorinterp, 1)
@@ -116,7 +122,8 @@ class Raster:
         bands = self.data_bands[:: math.ceil(len(self.data_bands) / _MOST_BORDER_BANDS)]
 
         def read(window: Window) -> Floats:
-            return np.array([self.stored(band, window) for band in bands], np.float32)
+            groups = groupby(bands, self._dtypes.get)
+            return np.concatenate([self._chunks.read([*own], window, "f4") for _, own in groups])
 
         holds_counts = all(np.dtype(self._dtypes[band]).kind != "f" for band in bands)
         return ZeroBorder(read, self.grid, self.name, holds_counts)
@@ -196,6 +203,13 @@ class Raster:
         """Whether reading any part of a row decodes the whole row."""
         return bool(self.dataset.block_shapes[0][1] >= self.grid.width)
 
+    def hold_rows(self, window_height: int) -> int:
+        """Keep enough decoded for windows of this height that are read row by row, and overlap.
+
+        Return the width, in pixels, that can be read so without decoding a chunk twice.
+        """
+        return self._chunks.hold(self.count, window_height)
+
     @property
     def files(self) -> list[str]:
         """Every file that this raster is made of, through any depth of virtual rasters."""
@@ -234,26 +248,36 @@ class Raster:
             self._border.blank(values, window, self._encodings[self.bands[0]].offset)
         masks = [self.stored(band, window) for band in self._alpha_bands if band not in self.bands]
         if self._has_shared_mask:
-            masks.append(self._read_or_refuse(self.dataset.read_masks, self.bands[0], window))
+            masks.append(self._read_or_refuse("read_masks", self.bands[0], window))
         for mask in masks:
             np.copyto(values, np.nan, where=mask == 0)
         return values
 
     def _read_bands(self, bands: list[int], window: Window, dtype: DTypeLike) -> Floats:
         """Read bands of one data type, and apply each band's missing values and scaling."""
-        stored = self.stored(bands, window)
+        # Short integers are exact as floats, so they need no copy of their own.
+        stored_dtype = self._dtypes[bands[0]]
+        is_exact = np.dtype(stored_dtype).kind != "f" and np.dtype(stored_dtype).itemsize <= 2
+        stored = self._chunks.read(bands, window, dtype if is_exact else stored_dtype)
         with np.errstate(over="ignore", invalid="ignore"):
             values: Floats = stored.astype(dtype, copy=False)
-            for band, raw, value in zip(bands, stored, values, strict=True):
+            all_ends = np.c_[
+                np.fmin.reduce(values, (1, 2)), np.fmax.reduce(values, (1, 2))
+            ].tolist()
+            for band, raw, value, ends in zip(bands, stored, values, all_ends, strict=True):
                 encoding = self._encodings[band]
-                missing = [raw == nodata for nodata in (*encoding.nodata, *self._user_nodata)]
+                missing = [
+                    raw == nodata
+                    for nodata in (*encoding.nodata, *self._user_nodata)
+                    if not is_exact or ends[0] <= nodata <= ends[1]
+                ]
                 if valid_range := self._valid_range(band):
                     missing.append((raw < valid_range[0]) | (raw > valid_range[1]))
                 if band in self._bands_with_masks:
-                    missing.append(self._read_or_refuse(self.dataset.read_masks, band, window) == 0)
+                    missing.append(self._read_or_refuse("read_masks", band, window) == 0)
                 for mask in missing:
                     np.copyto(value, np.nan, where=mask)
-                self._blank_fills(band, value)
+                self._blank_fills(band, value, None if missing else ends)
                 if (encoding.scale, encoding.offset) != (1, 0):
                     scaled = raw * np.float64(encoding.scale) + encoding.offset
                     np.copyto(value, scaled, where=~np.isnan(value))
@@ -268,13 +292,14 @@ class Raster:
             self._range_fits[band] = range_fits(stated, self._sample(band))
         return stated if stated and self._range_fits[band] else None
 
-    def _blank_fills(self, band: int, values: Floats) -> None:
+    def _blank_fills(self, band: int, values: Floats, ends: Any = None) -> None:
         """Set the fill values that nobody has declared to NaN, in a window of stored values.
 
         The window is judged together with a sample of the whole band. So one stray fill value is
-        found, and a window of real values is not judged by its own narrow range.
+        found, and a window of real values is not judged by its own narrow range. `ends` are the
+        window's lowest and highest value, if they are known.
         """
-        ends = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        ends = ends or (np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None))
         if ends[0] <= -_NODATA_MAGNITUDE or ends[1] >= _NODATA_MAGNITUDE:
             np.copyto(values, np.nan, where=np.abs(values) >= _NODATA_MAGNITUDE)
             return self._blank_fills(band, values)
@@ -292,6 +317,10 @@ class Raster:
 
     def _sample(self, band: int) -> Floats:
         """Return stored values from all over a band, without those that it declares missing."""
+        with self._sampling:
+            return self._locked_sample(band)
+
+    def _locked_sample(self, band: int) -> Floats:
         if band not in self._samples:
             squares = [self.stored(band, window).ravel() for window in sample_windows(self.grid)]
             values = np.concatenate(squares)
@@ -305,12 +334,13 @@ class Raster:
 
     def stored(self, bands: int | list[int], window: Window) -> Any:
         """Return the values in a window as the file stores them."""
-        return self._read_or_refuse(self.dataset.read, bands, window)
+        return self._read_or_refuse("read", bands, window)
 
-    def _read_or_refuse(self, read: Any, bands: int | list[int], window: Window) -> Any:
+    def _read_or_refuse(self, method: str, bands: int | list[int], window: Window) -> Any:
         """Call one of the dataset's read methods, and turn its error into a Refusal."""
         try:
-            return read(bands, window=window)
+            with self._datasets.borrow() as dataset:
+                return getattr(dataset, method)(bands, window=window)
         except RasterioError as error:
             raise Refusal(
                 f"{self.path} cannot be read ({error.__cause__ or error}); it is damaged or "
@@ -321,4 +351,6 @@ class Raster:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._chunks.close()
+        self._datasets.close()
         self.dataset.close()

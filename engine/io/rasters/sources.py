@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -35,13 +36,15 @@ class Masked:
         """How many of the pixels that have been read had a value in the source."""
         self.masked_pixels = 0
         """How many of those were masked."""
+        self._counting = threading.Lock()
 
     def read(self, window: Window) -> Floats:
         values = self._source.read(window)
         has_value = ~np.isnan(values).all(axis=0)
         is_masked = self._is_masked(window)
-        self.pixels += int(np.count_nonzero(has_value))
-        self.masked_pixels += int(np.count_nonzero(has_value & is_masked))
+        with self._counting:
+            self.pixels += int(np.count_nonzero(has_value))
+            self.masked_pixels += int(np.count_nonzero(has_value & is_masked))
         np.copyto(values, np.nan, where=is_masked)
         return values
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import errno
 import os
+from collections import deque
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,8 +24,11 @@ from ...support.arrays import Floats
 from ...support.threads import cores
 from .chunks import CHUNK, ChunkGatherer
 from .grid import Grid
+from .tiffs import ChunkFile, compressed, compression
 
-COMPRESSION = {"compress": "deflate", "zlevel": 1, "predictor": 3}
+COMPRESSION = compression(np.float32)
+
+_WAITING_CHUNKS_PER_CORE = 3
 
 _COG_CHUNKS = (512, 256, 128, 64)
 """The sides that the chunks of a Cloud Optimized GeoTIFF may have. The first is the usual one."""
@@ -44,11 +50,8 @@ class RasterWriter:
     """A context manager that writes one GeoTIFF, or a Cloud Optimized GeoTIFF if `cog` is set.
 
     Pixels that are never written are nodata. No pixel may be written twice. Pieces are gathered
-    into whole chunks, so that each chunk is compressed and stored once.
+    into whole chunks, which are compressed on all cores.
     """
-
-    _SPARSE = False
-    """Whether chunks that are never written are left out of the file."""
 
     def __init__(
         self,
@@ -58,13 +61,14 @@ class RasterWriter:
         units: Sequence[str | None],
         tags: Mapping[str, str],
         cog: bool = False,
+        band_tags: Sequence[Mapping[str, str]] = (),
     ) -> None:
         self._path, self._grid, self._count = path, grid, len(names)
         self._geotiff_path = path.with_name(f"plain-{path.name}") if cog else path
         """Where the ordinary GeoTIFF is written. A Cloud Optimized one is copied from it later."""
         self._gatherers: dict[range, ChunkGatherer] = {}
         """The unfinished chunks of each group of bands that is written together."""
-        self.dataset = rasterio.open(
+        with rasterio.open(
             self._geotiff_path,
             "w",
             driver="GTiff",
@@ -78,40 +82,62 @@ class RasterWriter:
             blockysize=CHUNK,
             interleave="band",
             bigtiff="if_safer",
-            num_threads=cores(),
-            sparse_ok=self._SPARSE,
+            endianness="little",
+            sparse_ok=True,
             **COMPRESSION,
             **_georeferencing(grid),
-        )
-        self.dataset.descriptions = [name or "" for name in names]
-        self.dataset.units = [unit or "" for unit in units]
-        self.dataset.update_tags(**tags)
+        ) as dataset:
+            dataset.descriptions = [name or "" for name in names]
+            dataset.units = [unit or "" for unit in units]
+            dataset.update_tags(**tags)
+            for band, own in enumerate(band_tags, 1):
+                dataset.update_tags(band, **own)
+        self._file = ChunkFile(self._geotiff_path, self._count, grid.window)
+        self._threads = cores()
+        self._pool = ThreadPoolExecutor(self._threads)
+        self._compressing: deque[tuple[int, Window, Future[bytes]]] = deque()
 
     def write(self, window: Window, values: Floats, first_band: int = 0) -> None:
         """Write an array of (band, row, column), from `first_band` on, which is counted from 0.
 
-        A band must always be written together with the same other bands.
+        A band must always be written together with the same other bands. The caller must not
+        change the array afterwards.
         """
-        numbers = range(first_band + 1, first_band + 1 + len(values))
-        gatherer = self._gatherers.setdefault(numbers, ChunkGatherer(self._grid.window))
+        bands = range(first_band, first_band + len(values))
+        gatherer = self._gatherers.setdefault(bands, ChunkGatherer(self._grid.window))
         for chunk, array in gatherer.add(window, values):
-            self.dataset.write(array.astype(np.float32, copy=False), list(numbers), chunk)
+            self._compress(bands, chunk, array)
+
+    def splice(self, window: Window, part: bytes) -> None:
+        """Take over the chunks of `part`, which is the content of a file that this class wrote.
+
+        It covers the window, which must begin and end on the edges of chunks.
+        """
+        self._file.add_part(window, part)
+
+    def _compress(self, bands: range, chunk: Window, array: Floats) -> None:
+        for band, values in zip(bands, array.astype(np.float32, copy=False), strict=True):
+            self._compressing.append((band, chunk, self._pool.submit(compressed, values)))
+            self._store(leaving=_WAITING_CHUNKS_PER_CORE * self._threads)
+
+    def _store(self, leaving: int) -> None:
+        """Store the compressed chunks in the order in which they came, except the latest."""
+        while len(self._compressing) > leaving:
+            band, chunk, content = self._compressing.popleft()
+            self._file.add(band, chunk, content.result())
 
     def __enter__(self) -> Self:
         return self
 
-    def _complete(self) -> None:
-        """Write the chunks that were only partly filled."""
-        for numbers, gatherer in self._gatherers.items():
-            for chunk, array in gatherer.rest():
-                self.dataset.write(array, list(numbers), chunk)
-
     def __exit__(self, failure: object, *details: object) -> None:
-        with self.dataset:
+        with self._pool, closing(self._file):
             if failure:
                 return
-            self._complete()
-        _check_complete(self._geotiff_path)
+            for bands, gatherer in self._gatherers.items():
+                for chunk, array in gatherer.rest():
+                    self._compress(bands, chunk, array)
+            self._store(leaving=0)
+            self._file.complete(compressed(np.full((CHUNK, CHUNK), np.nan, np.float32)))
         if self._geotiff_path != self._path:
             try:
                 _copy_as_cog(self._geotiff_path, self._path, self._count)

@@ -56,6 +56,11 @@ class BlockBootstrap:
         )
         self._sums.append(np.array([counts[used], *sums]).T)
 
+    def absorb(self, other: BlockBootstrap) -> None:
+        """Add the batches that have been gathered elsewhere, for the same scenes."""
+        self._places += other._places
+        self._sums += other._sums
+
     def _block_sums(self) -> Floats:
         """Join the squares into blocks, and return a row of sums for each block."""
         places = np.concatenate(self._places)

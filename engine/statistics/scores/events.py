@@ -68,6 +68,12 @@ class Event:
             bins = ((positions + _BIN_LIMIT) * ((_BINS - 1) / (2 * _BIN_LIMIT))).astype(np.int64)
             self._counts += np.bincount(bins + _BINS * happened, minlength=2 * _BINS).reshape(2, -1)
 
+    def absorb(self, other: Event) -> None:
+        """Add all that has been gathered for the same event elsewhere."""
+        self._contingency += other._contingency
+        self._squared_errors += other._squared_errors
+        self._counts += other._counts
+
     def precision_recall(self) -> tuple[Floats, Floats]:
         """Return the precision and the recall for each cut-off probability, from high to low."""
         filled_bins = self._counts[:, self._counts.any(axis=0)]

@@ -65,6 +65,11 @@ def _event_probabilities(
     return np.where(sd > 0, normal, happens(mean, threshold)), "mean and variance"
 
 
+def _dot(first: Floats, second: Any) -> float:
+    """Return the dot product. BLAS is avoided, because its sum depends on its number of threads."""
+    return float(np.einsum("i,i", first, second))
+
+
 class Scorer:
     """Keeps running sums over forecasts and observations, and calculates scores from them."""
 
@@ -88,13 +93,13 @@ class Scorer:
             count=len(labels),
             error=errors.sum(),
             absolute_error=absolute_errors.sum(),
-            squared_error=errors @ errors,
+            squared_error=_dot(errors, errors),
         )
         self._add_moments(mean, labels)
 
         in_smape = np.abs(observed.astype(np.float32)) > np.float32(_SMAPE_FROM)
         relative_errors = absolute_errors / np.maximum(np.abs(mean) + np.abs(labels), 1e-300)
-        self._add_sums(smape_count=in_smape.sum(), smape=relative_errors @ in_smape * 2)
+        self._add_sums(smape_count=in_smape.sum(), smape=2 * _dot(relative_errors, in_smape))
 
         sd = None
         if forecast.variance is not None:
@@ -138,7 +143,28 @@ class Scorer:
         if self._origin is None:
             self._origin = float(mean[0]), float(labels[0])
         x, y = mean - self._origin[0], labels - self._origin[1]
-        self._add_sums(x=x.sum(), y=y.sum(), xx=x @ x, yy=y @ y, xy=x @ y)
+        self._add_sums(x=x.sum(), y=y.sum(), xx=_dot(x, x), yy=_dot(y, y), xy=_dot(x, y))
+
+    def absorb(self, other: Scorer) -> None:
+        """Add all that another scorer with the same levels and thresholds has gathered."""
+        if other._origin is None:
+            return
+        if self._origin is None:
+            self._origin, self._sources = other._origin, other._sources
+            self.events = [Event(event.threshold, event.source) for event in other.events]
+        sums = other._sums
+        count, x, y = sums["count"], sums["x"], sums["y"]
+        dx, dy = np.subtract(other._origin, self._origin)
+        self._add_sums(**sums)
+        self._add_sums(
+            x=count * dx,
+            y=count * dy,
+            xx=dx * (2 * x + count * dx),
+            yy=dy * (2 * y + count * dy),
+            xy=dx * y + dy * x + count * dx * dy,
+        )
+        for event, others in zip(self.events, other.events, strict=True):
+            event.absorb(others)
 
     def pit(self, forecast: Forecast, observed: Floats) -> Floats | None:
         """Return the forecast probability of a value below each observation (the PIT).

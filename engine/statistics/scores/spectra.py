@@ -47,6 +47,11 @@ class Coherence:
             self._sums += [np.einsum("wij,wij->ij", a, b) for a, b in ((x, y), (x, x), (y, y))]
             self.squares += len(x)
 
+    def absorb(self, other: Coherence) -> None:
+        """Add the spectra that have been gathered elsewhere."""
+        self._sums += other._sums
+        self.squares += other.squares
+
     def curve(self) -> tuple[Floats, Floats]:
         """Return the scales, from the finest to the coarsest, and the coherence at each."""
         cross, map_power, label_power = self._sums

@@ -20,6 +20,7 @@ from ...io.rasters.reading import Raster
 from ...io.rasters.sources import read_around
 from ...io.vectors import coordinates, moved, polygons_of
 from ...support.arrays import Floats, Geometries
+from ...support.threads import Pipeline, cores
 from .coverage import coverage
 from .pairs import PIECE, PairSum
 
@@ -32,6 +33,9 @@ _MOST_WIDTH = 1.7e7
 """A shape that spans this many metres, about half the world, is taken to cross the date line."""
 
 _M2_PER_HECTARE = 10_000
+
+_FEW_PIECES = 16
+"""The pieces of a zone that has more than this many are summed on all cores."""
 
 
 @dataclass
@@ -152,27 +156,41 @@ class ZonalAggregator:
         """Add the pixels that a shape covers to `sums`. They all lie in the window `box`."""
         pixel_size = (1, 1) if self.in_pixels else self.ground.steps(box)
         pairs = PairSum(self.correlation, box, pixel_size)
-        for piece in split(Window(0, 0, box.width, box.height), PIECE, PIECE):
-            window = Window(
-                box.col_off + piece.col_off, box.row_off + piece.row_off, piece.width, piece.height
+        pieces = list(split(Window(0, 0, box.width, box.height), PIECE, PIECE))
+        sum_piece = partial(self._sum_piece, shape, box, pairs)
+        with Pipeline() as pipeline:
+            is_large = len(pieces) > _FEW_PIECES
+            summed = (
+                pipeline.map(sum_piece, pieces, cores()) if is_large else map(sum_piece, pieces)
             )
-            shares = coverage(shape, window)
-            if not shares.any():
-                continue
-            areas = shares * self.ground.areas(window)
-            sums.area += float(areas.sum())
-            sums.pixels += float(shares.sum())
-            means, variances = self._read(window)
-            weights = shares if self.per == "pixel" else areas
-            if (missing := np.isnan(means + variances)).any():
-                weights = np.where(missing, 0, weights)
-                means[missing] = variances[missing] = 0
-            sums.weight += float(weights.sum())
-            # This is not written as a dot product, because BLAS would start threads for that.
-            sums.weighted_sum += float((weights * means).sum())
-            pairs.add(piece, weights * np.sqrt(variances))
+            for piece_sums in summed:
+                for name, value in vars(piece_sums).items():
+                    setattr(sums, name, getattr(sums, name) + value)
         if sums.weight:
-            sums.variance = pairs.total()
+            sums.variance += pairs.between_pieces()
+
+    def _sum_piece(self, shape: Geometries, box: Window, pairs: PairSum, piece: Window) -> _Sums:
+        """Return the sums over one piece of the `box`, and add the piece to `pairs`."""
+        window = Window(
+            box.col_off + piece.col_off, box.row_off + piece.row_off, piece.width, piece.height
+        )
+        shares = coverage(shape, window)
+        if not shares.any():
+            return _Sums()
+        areas = shares * self.ground.areas(window)
+        means, variances = self._read(window)
+        weights = shares if self.per == "pixel" else areas
+        if (missing := np.isnan(means + variances)).any():
+            weights = np.where(missing, 0, weights)
+            means[missing] = variances[missing] = 0
+        return _Sums(
+            area=float(areas.sum()),
+            pixels=float(shares.sum()),
+            weight=float(weights.sum()),
+            # This is not written as a dot product, because BLAS would start threads for that.
+            weighted_sum=float((weights * means).sum()),
+            variance=pairs.add(piece, weights * np.sqrt(variances)),
+        )
 
     def _read(self, window: Window) -> tuple[Floats, Floats]:
         """Return the means and the variances in a window."""

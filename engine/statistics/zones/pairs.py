@@ -39,7 +39,6 @@ class PairSum:
         self._constant = correlation.constant
         self._parts = tuple(correlation.parts)
         self._pixel_size = pixel_size
-        self._total = 0.0
         longer_side = max(box.width, box.height)
         self._factor = 1
         """The side of a pixel of the coarse grid, in pixels of the raster."""
@@ -64,27 +63,25 @@ class PairSum:
         kernel = _correlation_spectrum(self._constant, self._parts, size, pixel_size)
         return scale**2 * float((kernel * (spectrum.real**2 + spectrum.imag**2)).sum(dtype=float))
 
-    def add(self, piece: Window, values: Floats) -> None:
-        """Add the values s of one piece. Its offsets in the window are multiples of `PIECE`."""
+    def add(self, piece: Window, values: Floats) -> float:
+        """Add the values s of one piece, from any thread. Return its own share of the pair sum.
+
+        The piece's offsets in the window are multiples of `PIECE`.
+        """
         factor = self._factor
         if self._coarse is None:
-            self._total += self._sum(values, 1)
-            return
+            return self._sum(values, 1)
         coarse = values
         for axis in (0, 1):
             coarse = np.add.reduceat(coarse, range(0, coarse.shape[axis], factor), axis)
         top, left = piece.row_off // factor, piece.col_off // factor
         self._coarse[top : top + len(coarse), left : left + coarse.shape[1]] = coarse
-        if factor > 1:
-            # The sum over the coarse grid will include this piece's pairs. Use the exact ones.
-            self._total += self._sum(values, 1)
-            self._total -= self._sum(coarse, factor)
+        # The sum over the coarse grid will include this piece's pairs. Use the exact ones.
+        return self._sum(values, 1) - self._sum(coarse, factor) if factor > 1 else 0
 
-    def total(self) -> float:
-        """Return the pair sum over all the pieces that have been added."""
-        if self._coarse is None:
-            return self._total
-        return self._total + self._sum(self._coarse, self._factor)
+    def between_pieces(self) -> float:
+        """Return the rest of the pair sum, once all pieces have been added."""
+        return 0 if self._coarse is None else self._sum(self._coarse, self._factor)
 
 
 @lru_cache(maxsize=48)

@@ -1,0 +1,121 @@
+"""Where one member's crops lie: at random for learning, and always the same for validation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...models.networks.architectures import Architecture
+from ..data.batches import Crop
+from ..data.chips import Chips
+from ..data.folds import Folds
+from ..support.arrays import Integers
+
+MOST_LABELS = 4096
+"""The loss is taken on at most this many of a batch's labels."""
+
+_CELLS_PER_CROP = 4
+"""A crop is at least this many of the map's cells wide."""
+
+_FEWEST_CROPS = 8
+_COUNTED_BATCHES = 6
+
+_SPARSE_LABELS = 3
+"""Labels are sparse if a crop around one holds fewer than this many, on average."""
+
+_VALIDATION_SIDE, _VALIDATION_CROPS, _VALIDATION_BATCH_SIZE = 64, 96, 8
+_MOST_VALIDATED_SPARSE_LABELS = 2000
+
+_LABELS_SEARCHED_PER_SQUARE = 50
+"""To find squares with held-out labels, this many labels are looked at for each one wanted."""
+
+
+@dataclass(frozen=True)
+class CropShape:
+    """The crops of one batch."""
+
+    side: int
+    count: int
+    margin: int
+    """The label around which a crop is cut lies at least this far from its edges."""
+
+
+class Sampler:
+    """Lays out crops around the labels outside one fold, or around those inside it."""
+
+    def __init__(self, chips: Chips, folds: Folds, fold: int, architecture: Architecture) -> None:
+        self._chips = chips
+        self._fold = fold
+        is_held_out = folds.of_sample == fold
+        self._training_labels = chips.label_sample[~is_held_out]
+        self._held_out_labels = chips.label_sample[is_held_out]
+        cell = chips.cell
+        side = max(architecture.crop_size, _CELLS_PER_CROP * cell)
+        count = round(architecture.batch_size * (architecture.crop_size / side) ** 2)
+        # A large label must not be cut by the edge of its crop.
+        self.shape = CropShape(side, max(_FEWEST_CROPS, count), cell - 1)
+        counts = self._label_counts()
+        self._is_sparse = False
+        if architecture.reach and counts.mean() < _SPARSE_LABELS * self.shape.count:
+            # Pixels beyond the network's reach from a label would be computed for nothing.
+            self._is_sparse = True
+            margin = architecture.reach + cell - 1
+            self.shape = CropShape(2 * margin + 1, 2 * self.shape.count, margin)
+            counts = self._label_counts()
+        self.label_slots = min(MOST_LABELS, int(1.25 * counts.max()) + self.shape.count)
+        """The loss is taken on at most this many labels. Few batches have more, unless it is 4096."""
+
+    def _label_counts(self) -> Integers:
+        """Return about how many training labels some random batches hold."""
+        generator = np.random.default_rng(0)
+        counts = []
+        for _ in range(_COUNTED_BATCHES):
+            batch = self._chips.batch(self.random_crops(generator, False), self.shape.side)
+            is_used = batch.is_labelled & (batch.folds != self._fold)
+            if self._chips.cell == 1:
+                counts.append(is_used.sum())
+            else:
+                by_crop = zip(batch.units, is_used, strict=True)
+                counts.append(sum(len(np.unique(units[own])) for units, own in by_crop))
+        return np.array(counts)
+
+    def random_crops(self, generator: np.random.Generator, is_turned: bool) -> Integers:
+        """Return crops around random training labels, as rows with the fields of a `Crop`."""
+        side, count, margin = self.shape.side, self.shape.count, self.shape.margin
+        labels = self._training_labels[generator.integers(len(self._training_labels), size=count)]
+        down, across = generator.integers(margin, side - margin, (2, count))
+        turns, flips = generator.integers([[4], [2]], size=(2, count)) * is_turned
+        return _crops_around(labels, down, across, turns, flips)
+
+    @cached_property
+    def validation_batches(self) -> list[tuple[Integers, int]]:
+        """The `Chips.layout` of each batch of held-out labels, and the side of its crops."""
+        if self._is_sparse:
+            side, margin = self.shape.side, self.shape.margin
+            labels = self._held_out_labels[:_MOST_VALIDATED_SPARSE_LABELS]
+            crops = _crops_around(labels, margin, margin, 0, 0)
+        else:
+            side = _VALIDATION_SIDE
+            crops = np.array(self.held_out_squares(side, _VALIDATION_CROPS))
+        size = _VALIDATION_BATCH_SIZE * (_VALIDATION_SIDE // side) ** 2
+        layout = self._chips.layout(crops, side)
+        return [(layout[first : first + size], side) for first in range(0, len(layout), size)]
+
+    def held_out_squares(self, side: int, limit: int) -> list[Crop]:
+        """Return up to `limit` squares that hold held-out labels, in random order."""
+        labels = self._held_out_labels[: _LABELS_SEARCHED_PER_SQUARE * limit]
+        squares = np.c_[
+            labels["chip"], labels["row"] // side * side, labels["column"] // side * side
+        ]
+        _, firsts = np.unique(squares, axis=0, return_index=True)
+        return [Crop(*square) for square in squares[np.sort(firsts)[:limit]].tolist()]
+
+
+def _crops_around(labels: NDArray[Any], down: Any, across: Any, turns: Any, flips: Any) -> Integers:
+    """Return crops in which these labels lie so far down and across."""
+    columns = labels["chip"], labels["row"] - down, labels["column"] - across, turns, flips
+    return np.column_stack(np.broadcast_arrays(*columns)).astype(np.int64)
