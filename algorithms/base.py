@@ -17,7 +17,7 @@ from ..jobs.errors import ImpossibleOutput, Refusal
 from ..jobs.job import Job, Results
 from . import client, environment
 from .definitions import output_definition, parameter_definition
-from .layers import InputLayer, is_temporary
+from .layers import InputLayer, is_temporary, legend_from_style
 from .messages import with_labels
 from .processes import Cancelled
 from .styling import present
@@ -49,11 +49,14 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         return self.group_id
 
     def group(self) -> str:
+        # The Toolbox sorts the groups by name, so the numbers put them in the order of the work.
         names = {
-            "maps": tr("Make maps"),
-            "scores": tr("Score and sum"),
+            "predictors": tr("1. Prepare predictors"),
+            "maps": tr("2. Map a quantity"),
+            "classes": tr("3. Map classes"),
+            "scores": tr("4. Score, sum and estimate"),
             "stations": tr("Station forecasts"),
-            "tools": tr("Models and set-up"),
+            "tools": tr("Tools for models, and set-up"),
         }
         return names[self.group_id]
 
@@ -88,6 +91,18 @@ class JobAlgorithm(QgsProcessingAlgorithm):
         """Read the inputs. QGIS calls this on the main thread, where layers may be touched."""
         inputs = [spec for spec in self.job.parameters() if not spec.is_output]
         self._inputs = {spec.name: read_input(self, spec, parameters, context) for spec in inputs}
+        if (
+            self._inputs.get("LEGEND", "") is None
+            and self._inputs["POINTS"]
+            and self._inputs["FIELD"]
+        ):
+            raw, field = parameters["POINTS"], self._inputs["FIELD"]
+            layer = self.parameterAsVectorLayer(
+                {"POINTS": getattr(raw, "source", raw)}, "POINTS", context
+            )
+            if layer is not None:
+                name = field[0] if isinstance(field, list) else field
+                self._inputs["LEGEND"] = legend_from_style(layer, str(name))
         return True
 
     def processAlgorithm(self, parameters: Any, context: Any, feedback: Any) -> Results:

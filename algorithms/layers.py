@@ -6,6 +6,7 @@ as a filter, unsaved edits or another CRS, the layer is written to a temporary f
 
 from __future__ import annotations
 
+import csv
 import json
 import os
 import re
@@ -21,7 +22,8 @@ from qgis.PyQt.QtCore import Qt
 
 from ..jobs.errors import Refusal
 from ..jobs.kinds import destination_layer, join_layer, split_layer
-from ..jobs.tags import NODATA_TAG, ROW_FIELD
+from ..jobs.tags import CATEGORICAL_TAG, CLASSES_TAG, NODATA_TAG, ROW_FIELD
+from .class_styles import categories_of, styled_classes
 from .processes import Cancelled
 from .text import tr
 
@@ -144,8 +146,8 @@ def _gdal_source(source: str, layer: Any) -> InputLayer:
     """Return the input for a raster that GDAL reads. `layer` is its layer in QGIS, or None.
 
     The engine gets the file itself where possible. It gets a VRT if the source has open options, or
-    if the user has changed the CRS or the nodata values in QGIS. It gets a GeoTIFF copy if it may
-    not be able to read the format.
+    if the user has changed the CRS, the nodata values or the classes in QGIS. It gets a GeoTIFF
+    copy if it may not be able to read the format.
     """
     registry: Any = core.QgsProviderRegistry.instance()
     parts = registry.decodeUri("gdal", source)
@@ -154,7 +156,9 @@ def _gdal_source(source: str, layer: Any) -> InputLayer:
     user_crs = None
     nodata_ranges = {}
     bands_ignoring_nodata = []
+    classes = None
     if layer is not None:
+        classes = styled_classes(layer)
         provider = layer.dataProvider()
         if layer.crs().isValid() and layer.crs() != provider.crs():
             user_crs = layer.crs().toWkt(Qgis.CrsWktVariant.PreferredGdal)
@@ -171,7 +175,8 @@ def _gdal_source(source: str, layer: Any) -> InputLayer:
         with gdal.ExceptionMgr(False), gdal.quiet_errors():
             driver = gdal.IdentifyDriverEx(path, gdal.OF_RASTER)
             readable = driver is None or _ENGINE_RASTER_DRIVERS.fullmatch(driver.ShortName)
-            if readable and not (user_crs or nodata_ranges or bands_ignoring_nodata or options):
+            is_changed = user_crs or nodata_ranges or bands_ignoring_nodata or classes or options
+            if readable and not is_changed:
                 return path
             dataset = gdal.OpenEx(path, gdal.OF_RASTER, open_options=options)
             copy_path = _temporary_path(stem, ".vrt" if readable else ".tif")
@@ -192,6 +197,9 @@ def _gdal_source(source: str, layer: Any) -> InputLayer:
                 copy.GetRasterBand(band).DeleteNoDataValue()
                 if band not in nodata_ranges:  # The engine must not guess that value either.
                     copy.GetRasterBand(band).SetMetadataItem(NODATA_TAG, "[]")
+            if classes:
+                copy.GetRasterBand(classes[0]).SetMetadataItem(CATEGORICAL_TAG, "yes")
+                copy.SetMetadataItem(CLASSES_TAG, classes[1])
             copy.Close()
         return copy_path
 
@@ -222,6 +230,20 @@ def _exported_raster(layer: Any) -> InputLayer:
         if status != Qgis.RasterFileWriterResult.Success:
             message = tr("{} could not be read; save it as a GeoTIFF with Export > Save As.")
             raise Refusal(message.format(name))
+        return path
+
+    return InputLayer("", resolve)
+
+
+def legend_from_style(layer: Any, field: str) -> InputLayer | None:
+    """Return a table of the classes in a vector layer's style, or None if that has none."""
+    if not (rows := categories_of(layer, field)):
+        return None
+
+    def resolve(feedback: QgsProcessingFeedback) -> str:
+        path = _temporary_path("style", ".csv")
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("code", "name", "colour"), *rows])
         return path
 
     return InputLayer("", resolve)

@@ -13,7 +13,7 @@ from qgis.core import QgsProcessingContext, QgsProcessingFeedback, QgsProcessing
 
 from ..jobs.errors import Refusal
 from ..jobs.job import Job, Results
-from ..jobs.predictlayers import PredictLayers
+from ..jobs.predictlayers import LISTED_LAYERS, PredictLayers
 from .base import JobAlgorithm
 from .styling import present
 from .text import tr
@@ -25,7 +25,7 @@ class PredictLayersAlgorithm(JobAlgorithm):
     def initAlgorithm(self, configuration: Any = None) -> None:
         super().initAlgorithm(configuration)
         load = QgsProcessingParameterBoolean("LOAD", tr("Add the results to the project"), True)
-        load.setHelp(tr("Load the mean and variance layers when the run has ended."))
+        load.setHelp(tr("When the run has ended, load the maps with their variance or confidence."))
         self.addParameter(load)
         self._refusals: list[str] = []
 
@@ -64,11 +64,11 @@ class PredictLayersAlgorithm(JobAlgorithm):
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
     ) -> None:
-        """If LOAD is set, add each scene's mean and variance to the project."""
+        """If LOAD is set, add each scene's mean and variance, or classes, to the project."""
         if not (context.project() and self.parameterAsBoolean(parameters, "LOAD", context)):
             return
-        for role, paths in (("mean", results["MEANS"]), ("variance", results["VARIANCES"])):
-            for scene, path in zip(self._scenes, paths):
+        for role, result in LISTED_LAYERS.items():
+            for scene, path in zip(self._scenes, results[result]):
                 # The results are named after the scenes' files, which may all be OUTPUT.tif.
                 # So the name of the scene's layer is used where it differs.
                 name = self.layer_names.get(scene)

@@ -18,6 +18,7 @@ from qgis.core import Qgis
 from qgis.PyQt.QtGui import QColor
 
 from ..jobs.roles import ROLES
+from .class_styles import class_style
 from .legends import name_bands
 
 Style = Callable[[Any], None]
@@ -47,6 +48,7 @@ class _Scale:
 
 _FIXED_SCALES = {
     "probability": _Scale(_PROBABILITY, 0.0, 1.0, ("", "")),
+    "confidence": _Scale(_UNCERTAINTY[::-1], 0.0, 1.0, ("", "")),
     "applicability": _Scale(_APPLICABILITY, 0.0, 2.0, ("", "≥ ")),
 }
 
@@ -151,6 +153,8 @@ def raster_style(dataset: Any) -> Style:
     band = dataset.GetRasterBand(1)
     if role is None:
         return _true_colour(dataset) or name_bands
+    if role.shows == "classes":
+        return class_style(dataset)
     colours = VALUES if role.shows == "values" else _UNCERTAINTY
     scale = _FIXED_SCALES.get(role.shows) or _Scale(colours, *_stretch(band))
     return partial(_paint_ramp, scale=scale, units=band.GetUnitType())

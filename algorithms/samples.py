@@ -31,6 +31,7 @@ def tutorials() -> dict[str, Sequence[str]]:
             "districts.geojson",
             "plots.geojson",
         ),
+        tr("Add the land cover sample"): ("predictors.tif", "land_cover.geojson"),
         tr("Add the rain sample"): (
             "other_product.tif",
             "satellite.tif",

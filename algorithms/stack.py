@@ -6,3 +6,4 @@ from .base import JobAlgorithm
 
 class StackAlgorithm(JobAlgorithm):
     job = Stack
+    group_id = "predictors"

@@ -13,7 +13,8 @@ from qgis import core
 from qgis.core import QgsProcessingContext, QgsProcessingFeedback
 
 from ..jobs.kinds import split_layer
-from ..jobs.roles import MEAN
+from ..jobs.roles import CLASSES, MEAN
+from ..jobs.tags import CATEGORICAL_TAG
 from .feature_styles import feature_style
 from .layers import is_temporary
 from .loaded import update_loaded
@@ -83,9 +84,13 @@ def _add_overviews(path: str, feedback: QgsProcessingFeedback) -> None:
         if side <= _OVERVIEWS_FROM or dataset.GetRasterBand(1).GetOverviewCount():
             return
         factors = [2**power for power in range(2, 24) if side >> power >= _SMALLEST_OVERVIEW]
+        has_codes = any(
+            dataset.GetRasterBand(band + 1).GetMetadataItem(CATEGORICAL_TAG)
+            for band in range(dataset.RasterCount)
+        )
         with gdal.config_option("COMPRESS_OVERVIEW", "DEFLATE"), gdal.quiet_errors():
             failed = dataset.BuildOverviews(
-                "AVERAGE", factors, lambda *_: not feedback.isCanceled()
+                "NEAREST" if has_codes else "AVERAGE", factors, lambda *_: not feedback.isCanceled()
             )
     if failed:
         Path(f"{path}.ovr").unlink(missing_ok=True)
@@ -111,7 +116,7 @@ def _prepare_raster(
     with gdal.Open(source) as dataset:
         style = raster_style(dataset)
         scene = _scene_name(dataset.GetMetadataItem("TERRASIGMA_SCENE"), layer_names)
-        if dataset.GetMetadataItem("TERRASIGMA_ROLE") == MEAN.name:
+        if dataset.GetMetadataItem("TERRASIGMA_ROLE") in (MEAN.name, CLASSES.name):
             details.layerSortKey = 1  # The map lies on top of its uncertainty.
     if scene and not details.forceName:
         details.name = f"{details.name} ({scene})"

@@ -41,6 +41,34 @@ CASES = [
 
 
 @dataclass(frozen=True)
+class ClassCase:
+    name: str
+    brier: float
+    f1: float
+    gap: float
+    """A random forest's scores on the test part; docs/accuracy.md says how they were made."""
+    categorical: tuple[int, ...] = ()
+
+    @property
+    def scenes(self) -> list[Path]:
+        return Case(self.name, 0, 0).scenes
+
+    def truth(self, part: str) -> dict[str, Any]:
+        truth = Case(self.name, 0, 0).truth(part)
+        return truth | {"field": "class"} if "field" in truth else truth
+
+
+CLASS_CASES = [
+    ClassCase("amazon", 0.011, 0.994, 0.008),
+    ClassCase("indian_pines", 0.721, 0.475, 0.179),
+    ClassCase("raleigh", 0.514, 0.342, 0.031),
+    ClassCase("gewata", 0.292, 0.413, 0.019),
+    ClassCase("atlanta", 0.088, 0.489, 0.009),
+    ClassCase("soil_type", 0.779, 0.246, 0.119, categorical=(4, 5)),
+]
+
+
+@dataclass(frozen=True)
 class StationCase:
     name: str
     best: float

@@ -12,7 +12,17 @@ import warnings
 from terrasigma.engine.backends.openvino import precisions
 from terrasigma.engine.support.threads import cores
 
-PARTS = ("speed", "gpu", "cluster", "scale", "interfaces", "accuracy", "error_bars", "stations")
+PARTS = (
+    "speed",
+    "gpu",
+    "cluster",
+    "scale",
+    "interfaces",
+    "accuracy",
+    "classes",
+    "error_bars",
+    "stations",
+)
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):

@@ -6,6 +6,9 @@ these classes. They use only the standard library, so both QGIS and the engine c
 
 from __future__ import annotations
 
+from .classevaluate import ClassEvaluate
+from .classpredict import ClassPredict
+from .classtrain import ClassTrain
 from .distill import Distill
 from .evaluate import Evaluate
 from .importmodel import ImportModel
@@ -27,9 +30,12 @@ JOBS: dict[str, type[Job]] = {
         Train,
         Predict,
         PredictLayers,
+        ClassTrain,
+        ClassPredict,
         Merge,
         Stack,
         Evaluate,
+        ClassEvaluate,
         Zonal,
         StationTrain,
         StationPredict,

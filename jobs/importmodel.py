@@ -51,6 +51,18 @@ class ImportModel(Job):
         "Say what the spread output holds: variance, sd (a standard deviation) or logvariance (the "
         "logarithm of the variance).",
     )
+    class_output: str | None = parameter(
+        Choice(("logits", "probabilities")),
+        "Kind of class output",
+        "For a segmentation model, say whether its output holds logits or probabilities, with a "
+        "channel for each class. A single channel stands for the second of two classes. The model "
+        "then runs in Predict classes.",
+    )
+    class_names: tuple[str, ...] | None = parameter(
+        Names(),
+        "Class names",
+        "Give the names of a segmentation model's classes, in order and separated by commas.",
+    )
     stacks: str | None = parameter(
         Choice(("raw", "scaled")),
         "Your stacks, for the biomass UNet",
@@ -136,6 +148,8 @@ class ImportModel(Job):
     )
 
     def check(self) -> None:
+        if self.class_output and (self.spread or self.spread_output or self.units):
+            raise Refusal("Classes have no spread and no units; leave those or CLASS_OUTPUT empty.")
         if self.spread_output and not self.spread:
             raise Refusal("Say in SPREAD what SPREAD_OUTPUT is: variance, sd or logvariance.")
         if self.tile_size is not None and self.overlap is not None:

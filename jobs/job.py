@@ -53,6 +53,13 @@ def parameter(kind: Kind, label: str, help: str, **options: Any) -> Any:
     return dataclasses.field(default=spec.default, metadata={"parameter": spec})
 
 
+def reworded(base: type[Job], name: str, **changes: Any) -> Any:
+    """Declare a field like that of a base class, but for these fields of its `Parameter`."""
+    [field] = [own for own in dataclasses.fields(base) if own.name == name]
+    spec = dataclasses.replace(field.metadata["parameter"], **changes)
+    return dataclasses.field(default=spec.default, metadata={"parameter": spec})
+
+
 @dataclass(frozen=True)
 class ExtraResult:
     """A result for which the user names no destination, such as the list of members' files."""

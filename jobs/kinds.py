@@ -157,9 +157,11 @@ class Fields(Kind):
     of: str
     """The id of the parameter that holds the layer."""
     many: bool = False
+    as_list: bool = False
+    """Whether the value is a list, although the dialog offers only one field."""
 
     def parse(self, raw: Any) -> Any:
-        if not self.many:
+        if not (self.many or self.as_list):
             return Text().parse(raw)
         return tuple(Text().parse(name) for item in _items(raw) for name in str(item).split(";"))
 

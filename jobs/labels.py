@@ -1,11 +1,12 @@
-"""The parameters for the labels, which `train`, `evaluate` and `zonal` share."""
+"""The parameters for the labels, which the jobs that train or score share."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from .errors import Refusal
-from .job import parameter
+from .job import parameter, reworded
 from .kinds import Fields, Number, RasterInput, Text, VectorInput
 from .nodata import TakesNodata
 
@@ -68,3 +69,48 @@ class Labelled(TakesNodata):
             raise Refusal("POINTS needs FIELD; name the field that holds the true values.")
         if self.points and self.quality:
             raise Refusal("QUALITY works only with label rasters; filter the POINTS layer instead.")
+
+
+def legend_parameter() -> Any:
+    """Declare the parameter LEGEND, which several jobs share."""
+    return parameter(
+        VectorInput(geometries=("table",)),
+        "Table of classes",
+        "Give a table with the fields code and name, and perhaps colour (such as #1e6b34), to name "
+        "the classes. If this is empty, the names and colours come from the layer itself, or from "
+        "its style in QGIS.",
+        advanced=True,
+    )
+
+
+@dataclass(frozen=True)
+class LabelledWithClasses(Labelled):
+    """A job whose labels are classes."""
+
+    labels: tuple[str, ...] = reworded(
+        Labelled,
+        "labels",
+        help="Give the true classes as rasters of codes, at any resolution and in any CRS. A nodata "
+        "pixel has no label. Each raster is paired with a scene by its location or, if that fails, "
+        "by its file name.",
+    )
+    points: str | None = reworded(
+        Labelled,
+        "points",
+        label="Label polygons or points",
+        help="Instead of label rasters, you can give the true classes as polygons or points, in any "
+        "CRS. A CSV or XLSX table needs fields of coordinates, such as lon and lat, or x and y.",
+    )
+    field: tuple[str, ...] = reworded(
+        Labelled,
+        "field",
+        kind=Fields(of="POINTS", as_list=True),
+        label="Class field",
+        help="Choose the field that holds each feature's class, as a name or as a whole number.",
+    )
+    legend: str | None = legend_parameter()
+
+    def check(self) -> None:
+        super().check()
+        if len(self.field) > 1:
+            raise Refusal("FIELD names several fields; choose the one that holds the class.")

@@ -22,6 +22,10 @@ class WritesRasters(TakesNodata):
         advanced=True,
     )
 
+    def layer_paths(self) -> dict[str, str]:
+        """Return the path of each output layer that was asked for, by the name of its role."""
+        return {role: getattr(self, role) for role in ROLES if getattr(self, role, None)}
+
 
 @dataclass(frozen=True)
 class EnsembleLayers(WritesRasters):
@@ -57,7 +61,3 @@ class EnsembleLayers(WritesRasters):
         "This is the variance of the members' means. It is the uncertainty that more labels could "
         "reduce.",
     )
-
-    def layers(self) -> dict[str, str]:
-        """Return the path of each output layer that was asked for, by the name of its role."""
-        return {role: getattr(self, role) for role in ROLES if getattr(self, role, None)}

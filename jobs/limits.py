@@ -5,6 +5,12 @@ from .errors import Refusal
 MAX_BANDS = 2048
 MAX_MEMBERS = 100
 
+MAX_CLASSES = 200
+"""The most classes of one model, and the most categories in one of its bands."""
+
+MAX_CODE = 65_534
+"""The highest code of a class."""
+
 MAX_SIDE = 2_000_000
 """The largest width or height of a raster, in pixels."""
 

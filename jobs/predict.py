@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .errors import Refusal
-from .job import ExtraResult, parameter
+from .job import ExtraResult, Job, parameter
 from .kinds import (
     Box,
     Choice,
@@ -40,9 +40,19 @@ def device_parameter() -> Any:
     )
 
 
+def applicability_parameter() -> Any:
+    """Declare the output APPLICABILITY, which numbers and classes share."""
+    return parameter(
+        RasterDestination(),
+        "Applicability",
+        "This raster shows how different each pixel's predictors are from the training data. Where "
+        "it is above 1, neither the map nor its error bar has been tested on such ground.",
+    )
+
+
 @dataclass(frozen=True)
 class PredictionOptions(WritesRasters):
-    """The parameters that `predict` and `predictlayers` share."""
+    """The parameters of every job that runs an ensemble over rasters."""
 
     models: tuple[str, ...] = parameter(
         FileInput(many=True),
@@ -63,21 +73,6 @@ class PredictionOptions(WritesRasters):
         "Mask polygons",
         "Predict only the pixels whose centre is in these polygons. The outputs cover the "
         "polygons' extent.",
-    )
-    quantile_levels: tuple[float, ...] = parameter(
-        LEVELS,
-        "Quantile levels",
-        "Give the levels of the quantiles as fractions. For example, 0.05 and 0.95 are the ends of "
-        "the 90 % interval.",
-        default=(0.05, 0.5, 0.95),
-        advanced=True,
-    )
-    thresholds: tuple[float, ...] = parameter(
-        Numbers(),
-        "Thresholds",
-        "Give values in the map's units. For each one, the probability of that value or more is "
-        "mapped. A threshold of 0 gives the probability of more than 0.",
-        default=(),
     )
     bands: tuple[int, ...] | None = parameter(
         BANDS,
@@ -139,6 +134,30 @@ class PredictionOptions(WritesRasters):
     def check(self) -> None:
         if self.tile_size is not None and self.overlap is not None:
             check_overlap(self.overlap, self.tile_size)
+
+
+@dataclass(frozen=True)
+class DistributionOptions(PredictionOptions):
+    """The parameters that `predict` and `predictlayers` add, for models of numbers."""
+
+    quantile_levels: tuple[float, ...] = parameter(
+        LEVELS,
+        "Quantile levels",
+        "Give the levels of the quantiles as fractions. For example, 0.05 and 0.95 are the ends of "
+        "the 90 % interval.",
+        default=(0.05, 0.5, 0.95),
+        advanced=True,
+    )
+    thresholds: tuple[float, ...] = parameter(
+        Numbers(),
+        "Thresholds",
+        "Give values in the map's units. For each one, the probability of that value or more is "
+        "mapped. A threshold of 0 gives the probability of more than 0.",
+        default=(),
+    )
+
+    def check(self) -> None:
+        super().check()
         if len(self.quantile_levels) + len(self.thresholds) > MAX_LEVELS:
             raise Refusal(
                 f"At most {MAX_LEVELS} quantile levels and thresholds can be mapped at once."
@@ -154,7 +173,7 @@ class PredictionOptions(WritesRasters):
 
 
 @dataclass(frozen=True)
-class _Scene(EnsembleLayers):
+class OneScene(Job):
     """The scene to predict. It is in a base class so that the dialog lists it before the models."""
 
     input: str = parameter(
@@ -167,7 +186,7 @@ class _Scene(EnsembleLayers):
 
 
 @dataclass(frozen=True)
-class Predict(PredictionOptions, _Scene):
+class Predict(DistributionOptions, EnsembleLayers, OneScene):
     id = "predict"
     title = "Predict"
     help = (
@@ -195,12 +214,7 @@ class Predict(PredictionOptions, _Scene):
         "This raster has one band for each threshold. It holds the probability, from 0 to 1, of "
         "that value or more.",
     )
-    applicability: str | None = parameter(
-        RasterDestination(),
-        "Applicability",
-        "This raster shows how different each pixel's predictors are from the training data. Where "
-        "it is above 1, neither the map nor its error bar has been tested on such ground.",
-    )
+    applicability: str | None = applicability_parameter()
     member_folder: str | None = parameter(
         FolderDestination(),
         "Folder for the members' layers",
@@ -209,4 +223,4 @@ class Predict(PredictionOptions, _Scene):
     )
 
     def roles(self) -> list[str]:
-        return list(self.layers())
+        return list(self.layer_paths())

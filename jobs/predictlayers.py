@@ -6,10 +6,19 @@ from dataclasses import dataclass
 
 from .job import ExtraResult, Job, parameter
 from .kinds import Choice, FolderDestination, RasterInput
-from .predict import PredictionOptions
-from .roles import MEAN, ROLES, VARIANCE
+from .predict import DistributionOptions
+from .roles import CLASSES, CONFIDENCE, MEAN, ROLES, VARIANCE
 
-_ALWAYS_WRITTEN = MEAN.name, VARIANCE.name
+FOR_NUMBERS, FOR_CLASSES = (MEAN.name, VARIANCE.name), (CLASSES.name, CONFIDENCE.name)
+"""The layers that are always written."""
+
+LISTED_LAYERS = {
+    MEAN.name: "MEANS",
+    VARIANCE.name: "VARIANCES",
+    CLASSES.name: "CLASS_MAPS",
+    CONFIDENCE.name: "CONFIDENCES",
+}
+"""The result that lists the files of each of those layers."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,7 @@ class _Scenes(Job):
 
 
 @dataclass(frozen=True)
-class PredictLayers(PredictionOptions, _Scenes):
+class PredictLayers(DistributionOptions, _Scenes):
     id = "predictlayers"
     title = "Predict a list of layers"
     help = (
@@ -41,13 +50,17 @@ class PredictLayers(PredictionOptions, _Scenes):
     extra_results = (
         ExtraResult("MEANS", RasterInput(many=True), "Means"),
         ExtraResult("VARIANCES", RasterInput(many=True), "Total variances"),
+        ExtraResult("CLASS_MAPS", RasterInput(many=True), "Class maps"),
+        ExtraResult("CONFIDENCES", RasterInput(many=True), "Confidences"),
     )
 
     layers: tuple[str, ...] = parameter(
-        Choice(tuple(name for name in ROLES if name not in _ALWAYS_WRITTEN), many=True),
+        Choice(tuple(name for name in ROLES if name not in FOR_NUMBERS + FOR_CLASSES), many=True),
         "Further layers",
         "Choose what to write besides the mean and the total variance: sd (the standard "
-        "deviation), aleatoric, epistemic, quantiles, exceedance or applicability.",
+        "deviation), aleatoric, epistemic, quantiles, exceedance or applicability. A classifier "
+        "gives the classes and their confidence, and besides them probabilities, epistemic or "
+        "applicability.",
         default=(),
     )
     folder: str = parameter(
@@ -55,4 +68,4 @@ class PredictLayers(PredictionOptions, _Scenes):
     )
 
     def roles(self) -> list[str]:
-        return [*_ALWAYS_WRITTEN, *self.layers]
+        return list(self.layers)

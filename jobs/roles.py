@@ -13,12 +13,13 @@ from dataclasses import dataclass
 class Role:
     name: str
     shows: str
-    """What the layer's colours stand for: values, uncertainty, probability or applicability."""
+    """What the layer's colours stand for: values, classes, uncertainty, probability, confidence or
+    applicability."""
     needs_variance: bool = False
     """Whether the layer can be made only from members that give a variance."""
     has_squared_units: bool = False
     band_tag: str | None = None
-    """The tag that holds a band's quantile level or threshold, if the layer has a band for each."""
+    """The tag that holds a band's quantile level, threshold or class, if each has a band."""
 
 
 MEAN = Role("mean", "values")
@@ -29,6 +30,10 @@ EPISTEMIC = Role("epistemic", "uncertainty", has_squared_units=True)
 QUANTILES = Role("quantiles", "values", needs_variance=True, band_tag="QUANTILE_LEVEL")
 EXCEEDANCE = Role("exceedance", "probability", needs_variance=True, band_tag="THRESHOLD")
 APPLICABILITY = Role("applicability", "applicability")
+CLASSES = Role("classes", "classes")
+PROBABILITIES = Role("probabilities", "probability", band_tag="CLASS")
+CONFIDENCE = Role("confidence", "confidence")
 
 REGRESSION = (MEAN, VARIANCE, SD, ALEATORIC, EPISTEMIC, QUANTILES, EXCEEDANCE)
-ROLES = {role.name: role for role in (*REGRESSION, APPLICABILITY)}
+CLASSIFICATION = (CLASSES, PROBABILITIES, CONFIDENCE, EPISTEMIC)
+ROLES = {role.name: role for role in (*REGRESSION, APPLICABILITY, *CLASSIFICATION)}

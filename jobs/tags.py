@@ -8,6 +8,12 @@ NODATA_TAG = "TERRASIGMA_NODATA"
 An empty list says that the band has no missing values other than its nodata value.
 """
 
+CATEGORICAL_TAG = "TERRASIGMA_CATEGORICAL"
+"""The band tag which says that a band holds categories or classes, and not a quantity."""
+
+CLASSES_TAG = "TERRASIGMA_CLASSES"
+"""The tag that lists a layer's classes in JSON, each with its code, name and colour."""
+
 ROW_FIELD = "terrasigma_row"
 """The row id field of a layer that the plugin has exported. It is not one of the user's fields."""
 

@@ -26,18 +26,9 @@ DISTRIBUTIONS = Choice(("auto", "normal", "quantile"))
 
 
 @dataclass(frozen=True)
-class Train(Labelled):
-    id = "train"
-    title = "Train an ensemble"
-    help = (
-        "This algorithm trains an ensemble of UNets to predict the labels from the predictors, and "
-        "saves it as one ONNX file. Each member holds out different blocks of ground. Its errors "
-        "on those blocks decide when it stops training and how wide its error bars are."
-    )
-    example = (
-        "Give a Sentinel-2 scene as the predictors and a lidar canopy height raster that covers "
-        "part of it as the labels. Predict can then map the height over the whole scene."
-    )
+class TrainingOptions(Labelled):
+    """The parameters that `train` and `classtrain` share."""
+
     extra_results = (ExtraResult("MEMBER_MODELS", FileInput(many=True), "Members' models"),)
 
     inputs: tuple[str, ...] = parameter(
@@ -45,12 +36,6 @@ class Train(Labelled):
         "Predictors",
         "Give one raster for each scene. Each must have all the bands to learn from.",
         required=True,
-    )
-    units: tuple[str, ...] | None = parameter(
-        Names(),
-        "Units",
-        "Give the units of the labels, such as Mg/ha. For several targets, give the units of each, "
-        "separated by commas. If this is empty, the units stored in the label raster are used.",
     )
     members: int = parameter(
         Number(1, MAX_MEMBERS, whole=True),
@@ -72,6 +57,67 @@ class Train(Labelled):
         "is empty, the pixel size of the first scene is used. The map then has the size of the "
         "labels, if they are at least twice as wide as a pixel.",
         advanced=True,
+    )
+    bands: tuple[int, ...] | None = parameter(
+        BANDS,
+        "Bands",
+        "Give the numbers of the bands to learn from, which are the same in every scene. The first "
+        "band is 1. If this is empty, all bands are used except an alpha band.",
+        advanced=True,
+    )
+    categorical: tuple[int, ...] | None = parameter(
+        BANDS,
+        "Bands of categories",
+        "Give the numbers of the bands that hold categories, such as geology, and not a quantity. "
+        "A band that has a colour table or class names, or that Stack bands has marked, counts as "
+        "one anyway.",
+        advanced=True,
+    )
+    seed: int = parameter(
+        Number(0, 2**31 - 1, whole=True),
+        "Seed",
+        "The seed is the starting point of the random numbers. On the same CPU, and without a time "
+        "limit, the same seed gives the same model.",
+        default=0,
+        advanced=True,
+    )
+    device: str = device_parameter()
+    model: str = parameter(
+        FileDestination(), "Model", "The whole ensemble is saved to this ONNX file.", required=True
+    )
+    report: str | None = parameter(
+        HTML,
+        "Report",
+        "The report is a web page that shows how good the model is on held-out ground.",
+        suggested=True,
+    )
+    member_folder: str | None = parameter(
+        FolderDestination(),
+        "Folder for the members' models",
+        "Also save each member as an ONNX file of its own in this folder.",
+        advanced=True,
+    )
+
+
+@dataclass(frozen=True)
+class Train(TrainingOptions):
+    id = "train"
+    title = "Train an ensemble"
+    help = (
+        "This algorithm trains an ensemble of UNets to predict the labels from the predictors, and "
+        "saves it as one ONNX file. Each member holds out different blocks of ground. Its errors "
+        "on those blocks decide when it stops training and how wide its error bars are."
+    )
+    example = (
+        "Give a Sentinel-2 scene as the predictors and a lidar canopy height raster that covers "
+        "part of it as the labels. Predict can then map the height over the whole scene."
+    )
+
+    units: tuple[str, ...] | None = parameter(
+        Names(),
+        "Units",
+        "Give the units of the labels, such as Mg/ha. For several targets, give the units of each, "
+        "separated by commas. If this is empty, the units stored in the label raster are used.",
     )
     architecture: str = parameter(
         Choice(("auto", "near", "lean", "wide", "biomass", "residual")),
@@ -107,37 +153,6 @@ class Train(Labelled):
         "likelihood (the negative log-likelihood) or mse (the mean squared error). Use mse to "
         "compare with published work. It gives each member a single variance for all pixels.",
         default="crps",
-        advanced=True,
-    )
-    bands: tuple[int, ...] | None = parameter(
-        BANDS,
-        "Bands",
-        "Give the numbers of the bands to learn from, which are the same in every scene. The first "
-        "band is 1. If this is empty, all bands are used except an alpha band.",
-        advanced=True,
-    )
-    seed: int = parameter(
-        Number(0, 2**31 - 1, whole=True),
-        "Seed",
-        "The seed is the starting point of the random numbers. On the same CPU, and without a time "
-        "limit, the same seed gives the same model.",
-        default=0,
-        advanced=True,
-    )
-    device: str = device_parameter()
-    model: str = parameter(
-        FileDestination(), "Model", "The whole ensemble is saved to this ONNX file.", required=True
-    )
-    report: str | None = parameter(
-        HTML,
-        "Report",
-        "The report is a web page that shows how good the model is on held-out ground.",
-        suggested=True,
-    )
-    member_folder: str | None = parameter(
-        FolderDestination(),
-        "Folder for the members' models",
-        "Also save each member as an ONNX file of its own in this folder.",
         advanced=True,
     )
 

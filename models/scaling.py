@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -12,3 +12,5 @@ class Scaling:
 
     centre: Sequence[float]
     scale: Sequence[float]
+    categories: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    """The codes of each channel that holds categories. It becomes a 0 or 1 for each code instead."""

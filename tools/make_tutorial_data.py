@@ -62,6 +62,50 @@ def biomass(folder: Path) -> None:
     )
 
 
+_DRAWN = {
+    "water": [
+        (475, 130, 500, 165),
+        (442, 222, 466, 248),
+        (112, 240, 134, 250),
+        (490, 468, 506, 478),
+    ],
+    "forest": [
+        (140, 422, 178, 440),
+        (96, 72, 114, 94),
+        (230, 88, 256, 110),
+        (182, 10, 218, 26),
+        (110, 388, 138, 410),
+    ],
+    "marsh": [
+        (336, 318, 354, 344),
+        (352, 420, 388, 448),
+        (442, 338, 468, 368),
+        (388, 116, 412, 125),
+    ],
+    "bare soil": [(106, 124, 130, 150), (262, 6, 300, 34), (20, 36, 48, 64), (94, 298, 112, 318)],
+    "crops": [
+        (4, 196, 28, 214),
+        (342, 140, 366, 170),
+        (58, 458, 84, 478),
+        (10, 366, 48, 398),
+        (130, 46, 148, 62),
+    ],
+}
+"""Rectangles of each class, as left, top, right and bottom in the scene's pixels."""
+
+
+def land_cover(folder: Path) -> None:
+    """These are model-labelled, from a picture of the scene. Nobody has checked them on the ground."""
+    with rasterio.open(folder / "predictors.tif") as file:
+        drawn = [
+            (name, shapely.box(*file.transform @ box[:2], *file.transform @ box[2:]))
+            for name, boxes in _DRAWN.items()
+            for box in boxes
+        ]
+    shapes, rows = [shape for _, shape in drawn], [{"class": name} for name, _ in drawn]
+    write_features(folder / "land_cover.geojson", file.crs, shapes, rows)
+
+
 def rain(folder: Path) -> None:
     """Cold, thick cloud rains. The other product looks at the infrared channel alone."""
     side = 192
@@ -127,5 +171,5 @@ def stations(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for make in (biomass, rain, stations):
+    for make in (biomass, rain, stations, land_cover):
         make(Path(sys.argv[1]))

@@ -206,6 +206,31 @@ def rain() -> Workflow:
     return flow
 
 
+def land_cover() -> Workflow:
+    flow = Workflow(
+        "Land cover from polygons", "Learns classes from drawn polygons, and maps them."
+    )
+    flow.ask_like("classpredict", "INPUT", Ask("SCENE"))
+    flow.step(
+        "classtrain",
+        INPUTS=Ask("SCENE"),
+        POINTS=Ask("POLYGONS", required=True),
+        FIELD=Ask("FIELD", default="class", required=True),
+        MEMBERS=Ask("MEMBERS"),
+        MINUTES=Ask("MINUTES"),
+        MODEL=Show("Model"),
+        REPORT=Show("Training report"),
+    )
+    flow.step(
+        "classpredict",
+        INPUT=Ask("SCENE"),
+        MODELS=From("classtrain", "MODEL"),
+        CLASSES=Show("Land cover"),
+        CONFIDENCE=Show("Confidence"),
+    )
+    return flow
+
+
 def stations() -> Workflow:
     flow = Workflow(
         "Calibrate station forecasts", "Learns from past forecasts, and corrects new ones."
@@ -236,5 +261,5 @@ if __name__ == "__main__":
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as profile:
         headless.start(Path(profile))
-        for make in (train_and_predict, members_and_merge, biomass, rain, stations):
+        for make in (train_and_predict, members_and_merge, biomass, land_cover, rain, stations):
             make().save(folder / f"{make.__name__}.model3")

@@ -48,13 +48,20 @@ def run(job: Distill, feedback: Feedback) -> Results:
         device = choose_device(job.device, feedback)
         band_names = [band.name for band in teacher.card.bands]
         pixel_size = teacher.ensemble.pixel_size
+        categories = {i: b.categories for i, b in enumerate(teacher.card.bands) if b.categories}
         reading = SceneReading(
-            band_names, job.bands, teacher.name, pixel_size, enough_labels=_TEACHER_PIXELS
+            band_names,
+            job.bands,
+            teacher.name,
+            pixel_size,
+            enough_labels=_TEACHER_PIXELS,
+            coded=list(categories),
         )
         scratch = outputs.scratch(job.model)
         with limited_threads(), closing(Chips(reading, scenes, teacher, scratch)) as chips:
             chips.read(budget.reading_deadline, Stage(feedback, 0, _PREDICTING_DONE))
             choose_optional_bands(chips, feedback)
+            chips.categories = categories
             feedback.info(
                 f"The ensemble has predicted {chips.label_count:,} pixels. "
                 f"One small network now learns from these predictions on {device}."

@@ -13,37 +13,22 @@ from ...jobs.errors import Refusal
 from ...jobs.evaluate import Evaluate
 from ...jobs.job import Results
 from ..data.description import titles
+from ..data.labels.samples import Samples
 from ..data.labels.settings import LabelSettings
 from ..data.labels.subsets import open_dated_truth
 from ..data.labels.truth import Truth
+from ..data.scored_files import SceneFiles, product_names
 from ..families.regression.evaluation import Evaluation
 from ..families.regression.scored_bands import labels_of_map
-from ..families.regression.scored_maps import (
-    SceneFiles,
-    SceneMaps,
-    ScoredLayers,
-    gather,
-    product_name,
-)
+from ..families.regression.scored_maps import SceneMaps, ScoredLayers
 from ..io.outputs import Outputs
-from ..io.rasters.chunks import CHUNK
-from ..io.rasters.grid import Grid, split
+from ..io.rasters.grid import Grid
 from ..io.rasters.pixel_sizes import true_pixel_size
-from ..io.rasters.reading import Raster
-from ..io.tags import Tags
 from ..reports.cards import as_text
 from ..reports.score_tables import score_tables
 from ..support.feedback import Feedback, Stage
-from ..support.threads import Pipeline, threads_for
+from .scoring import check_scored, scored_windows, training_label_warnings
 from .settings import settings_of
-
-_WINDOW_VALUES = 8 << 20
-"""A window is made narrow enough to hold about this many values, counting all bands."""
-
-_BYTES_PER_LABEL = 100
-
-_MOST_CHUNKS_ACROSS = 8
-"""A window is one chunk high, and at most this many chunks wide."""
 
 _SCORING_DONE = 0.9
 """The position of the progress bar when all scenes have been scored."""
@@ -60,10 +45,9 @@ def _pixel_side(grid: Grid) -> float:
 
 def _new_evaluations(job: Evaluate, scenes: list[SceneFiles], maps: SceneMaps) -> list[Evaluation]:
     """Return an empty evaluation for each target, with the levels and thresholds of `maps`."""
-    products = zip(*([scene.mean, *scene.baselines] for scene in scenes), strict=True)
-    names = [product_name(rasters) for rasters in products]
-    pixel_side = _pixel_side(scenes[0].mean.grid)
-    pixel_count = sum(scene.mean.grid.width * scene.mean.grid.height for scene in scenes)
+    names = product_names(scenes)
+    pixel_side = _pixel_side(scenes[0].main.grid)
+    pixel_count = sum(scene.main.grid.width * scene.main.grid.height for scene in scenes)
     evaluations = []
     for target, (levels, thresholds) in enumerate(zip(maps.levels, maps.thresholds, strict=True)):
         scored_thresholds = job.thresholds or list(thresholds)
@@ -81,67 +65,31 @@ def _score_scene(
     feedback: Feedback,
 ) -> None:
     """Add the labelled pixels of one scene to the evaluation of each target."""
-    grid = maps.mean.grid
-    chunks = _WINDOW_VALUES // (maps.bands * CHUNK * CHUNK)
-    width = CHUNK * max(1, min(_MOST_CHUNKS_ACROSS, chunks))
-    with truth.on(scene_index, grid) as labels, Pipeline() as pipeline:
 
-        def score(window: Window) -> tuple[Window, list[Callable[[], None]]]:
-            if not (samples := labels(window)):
-                return window, []
-            layers = maps.read(window)
-            return window, [
-                evaluation.score(scene_index, window, maps, maps.planes(*layers, target), samples)
-                for target, evaluation in enumerate(evaluations)
-            ]
+    def score(window: Window, labels: Samples) -> list[Callable[[], None]]:
+        layers = maps.read(window)
+        return [
+            evaluation.score(scene_index, window, maps, maps.planes(*layers, target), labels)
+            for target, evaluation in enumerate(evaluations)
+        ]
 
-        threads = threads_for((_BYTES_PER_LABEL + 12 * maps.bands) * width * CHUNK)
-        for window, additions in pipeline.map(score, split(grid.window, width, CHUNK), threads):
-            for add in additions:
-                add()
-            feedback.progress(window.row_off / grid.height)
-
-
-def _check_label_counts(
-    job: Evaluate, truth: Truth, evaluations: list[Evaluation], feedback: Feedback
-) -> None:
-    """Refuse the job if a target has no scored pixel, and log how many labels were left out."""
-    if not all(evaluation.sample.count for evaluation in evaluations):
-        maps_have = "all the maps have" if job.baselines else "the map has"
-        raise Refusal(
-            f"{truth.name} labels no pixel where {maps_have} a value; "
-            "check that the layers overlap, and that each has the right CRS."
-        )
-    if unmapped := sum(evaluation.unmapped for evaluation in evaluations):
-        feedback.info(f"{unmapped:,} labels are left out, because a map has no value there.")
-
-
-def _training_label_warnings(truth: Truth, mean_path: str) -> list[str]:
-    """Return a warning if the map's model was trained on these labels, or on some of them."""
-    with Raster(mean_path) as mean:
-        trained_on = (Tags.of(mean).label_hashes or "").split()
-    is_known = [own in trained_on for own in truth.hashes()] if trained_on else []
-    if not any(is_known):
-        return []
-    part = "" if all(is_known) else f"{sum(is_known)} of the {len(is_known)} layers or fields in "
-    return [
-        f"The model was trained on {part}{truth.name}, so these scores flatter the map. Score it on "
-        "labels that training has not seen, or quote the held-out scores of its training."
-    ]
+    for additions in scored_windows(
+        truth, scene_index, maps.mean.grid, maps.bands, score, feedback
+    ):
+        for add in additions:
+            add()
 
 
 def run(job: Evaluate, feedback: Feedback) -> Results:
     layers = settings_of(job, ScoredLayers)
-    scenes = gather(layers)
-    means = [scene.mean for scene in scenes]
+    scenes = layers.by_scene()
+    means = [scene.main for scene in scenes]
     truth = open_dated_truth(settings_of(job, LabelSettings), means, feedback)
     # Each FIELD was chosen to be scored, but a label raster comes with all its bands.
     if job.labels:
         truth = labels_of_map(truth, means[0].path)
 
-    warnings = _training_label_warnings(truth, means[0].path)
-    for warning in warnings:
-        feedback.warning(warning)
+    warnings = training_label_warnings(truth, means[0].path, feedback)
 
     # Every scene is opened and checked before any is scored.
     input_files = list(truth.files)
@@ -154,7 +102,7 @@ def run(job: Evaluate, feedback: Feedback) -> Results:
             units = maps.mean.units
         if len(band_layouts) > 1:
             raise Refusal(
-                f"The layers of {scene.mean.name} have different quantile levels or thresholds "
+                f"The layers of {scene.main.name} have different quantile levels or thresholds "
                 "from the other scenes; give layers that were all made with the same ones."
             )
     evaluations = _new_evaluations(job, scenes, maps)
@@ -171,10 +119,11 @@ def run(job: Evaluate, feedback: Feedback) -> Results:
                 progress = Stage(feedback, start, end)
                 maps = SceneMaps(scene, layers, truth, stack)
                 _score_scene(index, maps, truth, evaluations, progress)
-        truth.summarise(feedback)
-        _check_label_counts(job, truth, evaluations, feedback)
+        is_scored = all(evaluation.sample.count for evaluation in evaluations)
+        unmapped = sum(evaluation.unmapped for evaluation in evaluations)
+        check_scored(truth, is_scored, unmapped, bool(job.baselines), feedback)
 
-        crs = scenes[0].mean.grid.crs
+        crs = scenes[0].main.grid.crs
         length_unit = crs.units_factor[0] if crs else "pixel"
         scores = [
             evaluation.scores(target.name, length_unit)

@@ -13,7 +13,7 @@ from msgspec import structs
 from ...jobs.errors import Refusal
 from ...jobs.importmodel import ImportModel
 from ...jobs.job import Results
-from ...jobs.limits import MAX_MEMBERS
+from ...jobs.limits import MAX_CLASSES, MAX_MEMBERS
 from ...models.format import card as cards
 from ...models.format.card import Card
 from ...models.format.files import metadata, read_onnx
@@ -82,7 +82,8 @@ def _meaning(graph: onnx.ModelProto, name: str, bands: int | None, job: ImportMo
         spread_outputs = ["variance"] if has_variance and "variance" not in stated.mean else []
     return Meaning(
         mean=stated.mean,
-        spread=spread_outputs,
+        spread=[] if job.class_output else spread_outputs,
+        classes=job.class_output,
         spread_kind=job.spread or "variance",
         channels_last=None if job.layout == "auto" else job.layout == "channels_last",
         bands=bands,
@@ -100,7 +101,8 @@ def _import_member(path: str, job: ImportModel) -> Model:
     name = os.path.basename(path)
     bands = len(job.band_names) if job.band_names else None
     scaling = job.scales, job.offsets, job.output_scales, job.output_offsets
-    job_gives_meaning = bool(job.mean_output or job.spread_output) or scaling != _NO_SCALING
+    job_gives_meaning = bool(job.mean_output or job.spread_output or job.class_output)
+    job_gives_meaning |= scaling != _NO_SCALING
     is_checkpoint = path.lower().endswith(_CHECKPOINT_SUFFIXES)
     graph, files = (None, []) if is_checkpoint else read_onnx(path)
     # The meaning of a checkpoint or of a TerraSigma model is fixed. A Deepness model states its
@@ -115,7 +117,11 @@ def _import_member(path: str, job: ImportModel) -> Model:
                 f"The outputs and the scaling of {name} are known already; leave the outputs, "
                 "scales and offsets at their defaults."
             )
-        return _import_checkpoint(path, job) if is_checkpoint else load(path, bands)
+        return (
+            _import_checkpoint(path, job)
+            if is_checkpoint
+            else load(path, bands, bool(job.class_names))
+        )
     meaning = _meaning(graph, name, bands, job)
     # Deepness's scaling of the input stays in force unless the job gives another.
     if is_deepness(metadata(graph)) and scaling[:2] == _NO_SCALING[:2]:
@@ -139,6 +145,13 @@ def _one_for_each(
 def _completed_card(card: Card, job: ImportModel) -> Card:
     """Return the card with the names, units and sizes that the job gives."""
     target_count = len(card.targets)
+    if job.class_names and not card.classes:
+        raise Refusal(
+            "CLASS_NAMES needs CLASS_OUTPUT; say whether that holds logits or probabilities."
+        )
+    if len(card.classes) > MAX_CLASSES:
+        raise Refusal(f"The model has {len(card.classes)} classes; the limit is {MAX_CLASSES}.")
+    class_names = _one_for_each(job.class_names, len(card.classes), "CLASS_NAMES", "classes")
     # UNITS is for the targets that have a variance, or for all targets if none has one.
     mean_count = card.variances or target_count
     given_units = job.units
@@ -146,7 +159,9 @@ def _completed_card(card: Card, job: ImportModel) -> Card:
         given_units = given_units * mean_count
     target_units = _one_for_each(given_units, mean_count, "UNITS", "means")
     target_units += [None] * (target_count - mean_count)
-    target_names = _one_for_each(job.target_names, target_count, "TARGET_NAMES", "bands of results")
+    target_names = _one_for_each(
+        job.class_names or job.target_names, target_count, "TARGET_NAMES", "bands of results"
+    )
     band_names = _one_for_each(job.band_names, len(card.bands), "BAND_NAMES", "bands")
     is_true = job.resolution < COARSE_METRES if job.resolution else card.pixel_size_is_true
     return structs.replace(
@@ -158,6 +173,10 @@ def _completed_card(card: Card, job: ImportModel) -> Card:
         targets=[
             structs.replace(target, name=name or target.name, units=units or target.units)
             for target, name, units in zip(card.targets, target_names, target_units, strict=True)
+        ],
+        classes=[
+            structs.replace(own, name=name or own.name)
+            for own, name in zip(card.classes, class_names, strict=True)
         ],
         pixel_size=(job.resolution, job.resolution) if job.resolution else card.pixel_size,
         pixel_size_is_true=is_true,

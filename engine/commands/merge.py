@@ -136,7 +136,7 @@ def _read_variances(rasters: Sequence[Raster], window: Window) -> Floats | None:
 
 
 def run(job: Merge, feedback: Feedback) -> Results:
-    paths = job.layers()
+    paths = job.layer_paths()
     check_roles(paths, len(job.means), None if job.variances else "no VARIANCES are given")
     with ExitStack() as stack:
         means = [stack.enter_context(Raster(path)) for path in job.means]

@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...jobs.job import Results
-from ...jobs.predict import Predict, PredictionOptions
+from ...jobs.predict import DistributionOptions, Predict
 from ...jobs.roles import APPLICABILITY
 from ..families.regression.mapping import RegressionRequest
-from ..io.outputs import Outputs
 from ..io.rasters.reading import Content, Raster
 from ..prediction.settings import PredictionSettings
 from ..prediction.task import Order, Task
-from ..prediction.writer import predict_scene
+from ..prediction.writer import predict_into
 from ..support.feedback import Feedback
 from ..support.names import safe_stem
 from .settings import settings_of
 
 
-def order_of(job: PredictionOptions, roles: Sequence[str], of_each_member: bool = False) -> Order:
+def order_of(job: DistributionOptions, roles: Sequence[str], of_each_member: bool = False) -> Order:
     """Return the `Order` that asks for the layers with these roles, with the job's settings.
 
     With `of_each_member`, it also asks for each member's own mean and variance.
@@ -32,7 +31,7 @@ def order_of(job: PredictionOptions, roles: Sequence[str], of_each_member: bool 
 
 
 def run(job: Predict, feedback: Feedback) -> Results:
-    paths = job.layers()
+    paths = job.layer_paths()
     results: Results = {role.upper(): path for role, path in paths.items()}
     with Raster(job.input, Content.PREDICTORS) as raster:
         task = Task(raster, order_of(job, list(paths), bool(job.member_folder)))
@@ -44,7 +43,5 @@ def run(job: Predict, feedback: Feedback) -> Results:
                 if key not in paths:
                     paths[key] = str(Path(job.member_folder, f"{safe_stem(job.mean)}_{key}.tif"))
                     results[f"MEMBER_{layer.role.upper()}S"].append(paths[key])
-        with Outputs(task.files, feedback) as outputs:
-            staged = {key: outputs.stage(path) for key, path in paths.items()}
-            predict_scene(task, staged, feedback)
+        predict_into(task, paths, feedback)
     return results

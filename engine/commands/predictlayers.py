@@ -8,16 +8,21 @@ from pathlib import Path
 
 from ...jobs.errors import Refusal
 from ...jobs.job import Results
-from ...jobs.predictlayers import PredictLayers
-from ...jobs.roles import MEAN, VARIANCE
+from ...jobs.predictlayers import FOR_CLASSES, FOR_NUMBERS, LISTED_LAYERS, PredictLayers
+from ...jobs.roles import (
+    APPLICABILITY,
+    CLASSIFICATION,
+    MEAN,
+    REGRESSION,
+)
 from ..families.regression.mapping import variance_count
-from ..io.outputs import Outputs
 from ..io.rasters.reading import Content, Raster
 from ..prediction.ensemble import open_ensemble
-from ..prediction.task import Task
-from ..prediction.writer import predict_scene
+from ..prediction.task import Order, Task
+from ..prediction.writer import predict_into
 from ..support.feedback import Feedback, Stage
 from ..support.names import distinct, layer_name, safe_stem
+from .classpredict import class_order
 from .predict import order_of
 
 _MOST_FAILURES_LISTED = 10
@@ -32,8 +37,26 @@ def _all_files(paths: Sequence[str]) -> list[str]:
     return files
 
 
+def _order(job: PredictLayers, bands: int) -> Order:
+    """Return the order for a scene with this many bands. The models decide what kind it is."""
+    ensemble = open_ensemble(job.models, bands)
+    has_classes = bool(ensemble.models[0].card.classes)
+    possible = [
+        role.name for role in (*(CLASSIFICATION if has_classes else REGRESSION), APPLICABILITY)
+    ]
+    if impossible := [name for name in job.layers if name not in possible]:
+        raise Refusal(
+            f"{ensemble.name} maps {'classes' if has_classes else 'numbers'}, so it gives no "
+            f"{impossible[0]} layer; leave that out of LAYERS."
+        )
+    if has_classes:
+        return class_order(job, [*FOR_CLASSES, *job.layers])
+    always = FOR_NUMBERS if variance_count(ensemble.models) else [MEAN.name]
+    return order_of(job, [*always, *job.layers])
+
+
 def run(job: PredictLayers, feedback: Feedback) -> Results:
-    results: Results = {"FOLDER": job.folder, "MEANS": [], "VARIANCES": []}
+    results: Results = {"FOLDER": job.folder, **{name: [] for name in LISTED_LAYERS.values()}}
     input_files = _all_files(job.inputs)
     count = len(job.inputs)
     failures = []
@@ -41,24 +64,18 @@ def run(job: PredictLayers, feedback: Feedback) -> Results:
     for number, (path, stem) in enumerate(zip(job.inputs, stems, strict=True)):
         try:
             with Raster(path, Content.PREDICTORS) as raster:
-                ensemble = open_ensemble(job.models, len(job.bands or raster.bands))
-                roles = job.roles()
-                if not variance_count(ensemble.models):
-                    roles.remove(VARIANCE.name)
-                task = Task(raster, order_of(job, roles))
+                task = Task(raster, _order(job, len(job.bands or raster.bands)))
+                roles = task.outputs.layers
                 paths = {role: str(Path(job.folder, f"{stem}_{role}.tif")) for role in roles}
-                with Outputs(input_files + task.files, feedback) as outputs:
-                    staged = {role: outputs.stage(output) for role, output in paths.items()}
-                    progress = Stage(feedback, number / count, (number + 1) / count)
-                    predict_scene(task, staged, progress)
+                progress = Stage(feedback, number / count, (number + 1) / count)
+                predict_into(task, paths, progress, input_files)
         except Refusal as refusal:
             name = layer_name(path)
             failures.append(str(refusal) if name in str(refusal) else f"{name}: {refusal}")
             feedback.warning(failures[-1])
             continue
-        results["MEANS"].append(paths[MEAN.name])
-        if VARIANCE.name in paths:
-            results["VARIANCES"].append(paths[VARIANCE.name])
+        for role in paths.keys() & LISTED_LAYERS.keys():
+            results[LISTED_LAYERS[role]].append(paths[role])
     if failures:
         sentences = [
             f"{len(failures)} of {count} layers failed.",

@@ -11,7 +11,6 @@ from ...jobs.stationtrain import METHODS, StationTrain
 from ...models.format import card as cards
 from ...models.format.card import Target
 from ...models.format.station_card import OUTPUTS, Columns, StationCard
-from ..data.bands import listed
 from ..data.bounds import with_bounds
 from ..data.wild_labels import plausible_range
 from ..io.outputs import Outputs
@@ -23,7 +22,7 @@ from ..stations.rows import Rows
 from ..stations.scoring import raw_scores
 from ..support.arrays import Floats, Integers
 from ..support.feedback import Feedback
-from ..support.names import counted
+from ..support.names import counted, listed
 
 _EXPORT_ROWS = 500
 """This many rows are the example input with which the model is exported."""

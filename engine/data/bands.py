@@ -9,11 +9,9 @@ from rasterio.enums import ColorInterp
 
 from ...jobs.errors import Refusal
 from ..io.rasters.reading import Raster
-from ..support.names import counted
+from ..support.names import counted, listed
 
 Names = Sequence[str | None]
-
-_MOST_LISTED_NAMES = 20
 
 
 def comparable(name: str | None) -> str:
@@ -35,14 +33,6 @@ def _comparable_names(names: Names) -> list[str] | None:
     keys = [comparable(name) for name in names]
     only_count = all(re.fullmatch(f"(band|layer){i}", key) for i, key in enumerate(keys, 1))
     return keys if all(keys) and len(set(keys)) == len(keys) and not only_count else None
-
-
-def listed(names: Names) -> str:
-    """Return text such as "red, nir" for a message. A long list is cut short."""
-    shown = [str(name) for name in names[:_MOST_LISTED_NAMES]]
-    if len(names) > _MOST_LISTED_NAMES:
-        shown.append("…")
-    return ", ".join(shown)
 
 
 def in_brackets(names: Names) -> str:

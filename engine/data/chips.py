@@ -10,6 +10,7 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
+from ...models.scaling import Scaling
 from ..io.rasters.grid import Grid, grown, overlap, within
 from ..io.rasters.pixel_sizes import at_pixel_size
 from ..io.rasters.reading import Content, Raster
@@ -28,6 +30,7 @@ from ..support.reservoir import Reservoir
 from .bands import match_bands
 from .batches import NO_FOLD, Batch, crop_pixels, turned_places
 from .cutting import CONTEXT, Cut, SceneReading, cut_chip, shared_transform, shuffled_cores
+from .description import predictor_scaling
 from .labels.truth import Truth
 from .pairing import Located
 
@@ -72,7 +75,10 @@ class Chips:
         self.band_names = reading.band_names
         self.pixel_size = reading.pixel_size
         self.cell = reading.cell
-        self.targets = truth.targets
+        self.coded = reading.coded
+        self.categories: dict[int, list[float]] = {}
+        """The codes of each band that holds categories. `categories.find_categories` sets them."""
+        self.targets = list(truth.targets)
         self.label_hashes = truth.hashes
         self.chips: list[Chip] = []
         self.grids: dict[int, Grid] = {}
@@ -137,16 +143,28 @@ class Chips:
         """Let go of the scratch files. Windows cannot remove a file that is still mapped."""
         self.arrays.clear()
 
+    @cached_property
+    def scaling(self) -> Scaling:
+        """How the predictors are standardised. Ask for it once the `categories` are known."""
+        return predictor_scaling(self.pixel_sample, self.categories)
+
     def unit_places(self, chip: int) -> tuple[Floats, Floats]:
         """Return the x and y of each label's unit in a chip, in the coordinates of all scenes."""
-        columns, rows = np.moveaxis(self._chip_array("places", chip).astype(float), -1, 0)
+        columns, rows = np.moveaxis(self.chip_array("places", chip).astype(float), -1, 0)
         x, y = self.chips[chip].ground @ (columns, rows)
         return x, y
 
+    def move_places(self, chip: int, is_moved: Mask, places: Floats) -> None:
+        """Put some labels of a chip into other units, at these columns and rows of the chip."""
+        self.chip_array("places", chip)[is_moved] = places
+        sample, is_own = self.label_sample, self.label_sample["chip"] == chip
+        for axis, values in zip("xy", self.unit_places(chip), strict=True):
+            sample[axis][is_own] = values[sample["row"][is_own], sample["column"][is_own]]
+
     def set_folds(self, chip: int, folds: Integers, units: Integers) -> None:
         """Store the fold and the unit of each label in a chip."""
-        self._chip_array("folds", chip)[:] = folds
-        self._chip_array("units", chip)[:] = units
+        self.chip_array("folds", chip)[:] = folds
+        self.chip_array("units", chip)[:] = units
 
     def moved_inside(self, crops: ArrayLike, side: int) -> Integers:
         """Return crops, moved so that as much of each as possible lies in its chip.
@@ -179,7 +197,7 @@ class Chips:
 
     def sampled(self, count: int) -> tuple[Floats, Floats]:
         """Return the predictors and the labels at the first `count` labels of the sample."""
-        pixels = self._sampled_rows()[:count]
+        pixels = self.sampled_rows()[:count]
         return self.arrays["predictors"][pixels], self.arrays["labels"][pixels]
 
     def sampled_scenes(self) -> Integers:
@@ -194,7 +212,7 @@ class Chips:
         order = np.lexsort((scenes, sample["x"], sample["y"]))
         steps = np.diff([scenes[order], sample["x"][order], sample["y"][order]])
         firsts = order[np.r_[True, steps.any(axis=0)]]
-        labels: Floats = self.arrays["labels"][self._sampled_rows()[firsts]]
+        labels: Floats = self.arrays["labels"][self.sampled_rows()[firsts]]
         return labels
 
     def random_places(self, count: int) -> Floats:
@@ -213,7 +231,7 @@ class Chips:
         removed: dict[float, str] = {}
         self.lowest[target], self.highest[target] = np.inf, -np.inf
         for index, chip in enumerate(self.chips):
-            labels = self._chip_array("labels", index)
+            labels = self.chip_array("labels", index)
             values = labels[..., target]
             is_removed = (values < low) | (values > high)
             for row, column in np.argwhere(is_removed) + 0.5:
@@ -226,13 +244,13 @@ class Chips:
             self.label_count -= int(is_removed[within(chip.core, chip.window)].sum())
             self.lowest[target] = np.fmin(self.lowest[target], np.fmin.reduce(values, None))
             self.highest[target] = np.fmax(self.highest[target], np.fmax.reduce(values, None))
-        is_gone = np.isnan(self.arrays["labels"][self._sampled_rows()]).all(axis=1)
+        is_gone = np.isnan(self.arrays["labels"][self.sampled_rows()]).all(axis=1)
         self.label_sample = self.label_sample[~is_gone]
         return list(removed.items())
 
     def sampled_gaps(self) -> Mask:
         """Return which bands are missing at each label of the sample, as (label, band)."""
-        pieces = np.array_split(self._sampled_rows(), len(self.band_names))  # To save memory.
+        pieces = np.array_split(self.sampled_rows(), len(self.band_names))  # To save memory.
         return np.concatenate([np.isnan(self.arrays["predictors"][rows]) for rows in pieces])
 
     def require(self, bands: Sequence[int]) -> int:
@@ -246,22 +264,22 @@ class Chips:
             )
         removed = 0
         for index, chip in enumerate(self.chips):
-            labels = self._chip_array("labels", index)
-            is_removed = np.isnan(self._chip_array("predictors", index)[..., bands]).any(axis=-1)
+            labels = self.chip_array("labels", index)
+            is_removed = np.isnan(self.chip_array("predictors", index)[..., bands]).any(axis=-1)
             is_removed &= ~np.isnan(labels).all(axis=-1)
             labels[is_removed] = np.nan
             removed += int(is_removed[within(chip.core, chip.window)].sum())
         self.label_count -= removed
         return removed
 
-    def _sampled_rows(self) -> Integers:
+    def sampled_rows(self) -> Integers:
         """Return the row of the scratch files that holds each label of the sample."""
         sample = self.label_sample
         first_pixels, _, widths = self._layouts[sample["chip"]].T
         rows: Integers = first_pixels + sample["row"] * widths + sample["column"]
         return rows
 
-    def _chip_array(self, name: str, index: int) -> NDArray[Any]:
+    def chip_array(self, name: str, index: int) -> NDArray[Any]:
         """Return one of a chip's arrays, such as its labels, as (row, column, …)."""
         chip = self.chips[index]
         stored = self.arrays[name]
@@ -287,7 +305,9 @@ class Chips:
         with Raster(self._scenes[scene].path, Content.PREDICTORS) as raster:
             bands = match_bands(raster, reading.band_names, reading.band_numbers, reading.owner)
             raster.select(bands)
-            source = at_pixel_size(raster, raster.name, self.pixel_size, reading.tolerance)
+            source = at_pixel_size(
+                raster, raster.name, self.pixel_size, reading.tolerance, reading.coded
+            )
             self.grids[scene] = grid = source.grid
             cores = shuffled_cores(reading, grid, generator)
             with self._truth.on(scene, grid) as labels_in:

@@ -44,6 +44,8 @@ class SceneReading:
     """Reading stops at about this many labelled pixels."""
     cell: int = 1
     """The side of the map's pixels, in the pixels that are read. `cells.py` says why."""
+    coded: Sequence[int] = ()
+    """The positions of the bands that hold categories."""
 
 
 def shuffled_cores(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,6 +40,12 @@ def scaling(values: Floats) -> Scaling:
     return Scaling(centres, scales)
 
 
+def predictor_scaling(pixels: Floats, categories: Mapping[int, Sequence[float]]) -> Scaling:
+    """Return the `scaling` of a sample of (pixel, band), in which some bands hold categories."""
+    is_coded = np.isin(np.arange(pixels.shape[1]), list(categories))
+    return replace(scaling(np.where(is_coded, 0, pixels)), categories=categories)
+
+
 def value_range(values: Floats) -> Range | None:
     """Return the values' range without the lowest and highest 0.1 %, or None if all are NaN."""
     known = values[~np.isnan(values)].astype(float)
@@ -48,10 +55,18 @@ def value_range(values: Floats) -> Range | None:
     return Range(low, high, float(np.abs(known).mean()))
 
 
-def bands(pixels: Floats, names: Sequence[str | None], optional: Sequence[bool]) -> list[Band]:
+def bands(
+    pixels: Floats,
+    names: Sequence[str | None],
+    optional: Sequence[bool],
+    categories: Mapping[int, Sequence[float]],
+) -> list[Band]:
     """Describe each band for the model's card, from a sample of (pixel, band)."""
     return [
-        Band(*fields) for fields in zip(names, map(value_range, pixels.T), optional, strict=True)
+        Band(name, None, is_optional, list(categories[index]))
+        if index in categories
+        else Band(name, value_range(pixels[:, index]), is_optional)
+        for index, (name, is_optional) in enumerate(zip(names, optional, strict=True))
     ]
 
 

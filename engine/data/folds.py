@@ -23,6 +23,9 @@ from .chips import Chips
 LEAST_LABELS = 30
 """Training needs labels at this many places or more, so that some can be held out."""
 
+NEVER_HELD_OUT = 100
+"""The fold of labels that every member learns from."""
+
 _FEWEST_FOLDS, _MOST_FOLDS = 5, 10
 _MOST_BLOCKS_PER_FOLD = 8
 
@@ -68,7 +71,7 @@ class _Squares:
         return middles
 
 
-class _Units:
+class Units:
     """The label units of a training. All the labels of a unit have one place, and one number."""
 
     def __init__(self, chips: Chips) -> None:
@@ -102,7 +105,7 @@ class Folds:
     count: int
     of_sample: Integers
     """The fold of each label in `Chips.label_sample`."""
-    units: _Units
+    units: Units
     block_of_anchor: Integers
     is_map_out_of_reach: bool
     """Whether most of the scenes lie much further from the labels than any held-out label can."""
@@ -137,7 +140,7 @@ def _blocks(tree: Floats, count: int) -> Integers:
 
 def units_and_blocks(chips: Chips) -> tuple[Integers, Integers]:
     """Return the unit of each label in the sample, and its block if those were the smallest."""
-    units = _Units(chips)
+    units = Units(chips)
     if units.count < 2:
         return units.of_sample, units.of_sample
     blocks = _blocks(ward(units.anchors), _MOST_BLOCKS_PER_FOLD * _FEWEST_FOLDS)
@@ -155,7 +158,7 @@ def _deal(blocks: Integers, count: int, seed: int) -> Integers:
     return folds[blocks]
 
 
-def _distances_of_unlabelled(chips: Chips, units: _Units, places: Floats) -> Floats | None:
+def _distances_of_unlabelled(chips: Chips, units: Units, places: Floats) -> Floats | None:
     """Return how far those of the places that have no label are from the nearest anchor."""
     sample = chips.label_sample
     gap = units.pixel * (chips.cell + 2 * math.sqrt(chips.label_count / len(sample)) - 2)
@@ -177,7 +180,7 @@ def _shortfall(anchors: Floats, folds: Integers, wanted: Floats) -> float:
 
 
 def _shortfalls(
-    chips: Chips, units: _Units, candidates: dict[int, Integers], places: Floats
+    chips: Chips, units: Units, candidates: dict[int, Integers], places: Floats
 ) -> dict[int, float]:
     """Return the shortfall of each candidate's folds, if the map is wanted at these places."""
     wanted = _distances_of_unlabelled(chips, units, places)
@@ -186,7 +189,7 @@ def _shortfalls(
     return {key: _shortfall(units.anchors, folds, wanted) for key, folds in candidates.items()}
 
 
-def _choose_blocks(chips: Chips, units: _Units, count: int, seed: int) -> tuple[Integers, bool]:
+def _choose_blocks(chips: Chips, units: Units, count: int, seed: int) -> tuple[Integers, bool]:
     """Return each anchor's block, and whether most of the scenes lie too far away to be imitated.
 
     The blocks are the smallest that lie far enough apart.
@@ -212,21 +215,38 @@ def _choose_blocks(chips: Chips, units: _Units, count: int, seed: int) -> tuple[
     return _blocks(tree, chosen), is_out_of_reach
 
 
+def fold_count(members: int) -> int:
+    return min(max(members, _FEWEST_FOLDS), _MOST_FOLDS)
+
+
+def spatial_folds(
+    chips: Chips, units: Units, count: int, seed: int
+) -> tuple[Integers, Integers, bool]:
+    """Return each anchor's block and fold, and `Folds.is_map_out_of_reach`."""
+    blocks, is_out_of_reach = _choose_blocks(chips, units, count, seed)
+    return blocks, _deal(blocks, count, seed), is_out_of_reach
+
+
+def write_folds(chips: Chips, units: Units, folds: Integers) -> None:
+    """Give every label in the chips its unit, and the fold of its anchor."""
+    for chip in range(len(chips.chips)):
+        numbers = units.squares.numbers(*chips.unit_places(chip))
+        is_label = ~np.isnan(chips.chip_array("labels", chip)).all(axis=-1)
+        own_folds = np.full(numbers.shape, NEVER_HELD_OUT)
+        own_folds[is_label] = folds[units.nearest_anchors(numbers[is_label])]
+        chips.set_folds(chip, own_folds, numbers)
+
+
 def assign(chips: Chips, members: int, seed: int, name: str) -> Folds:
     """Give every label in the chips its fold and its unit. Messages call the labels `name`."""
-    units = _Units(chips)
+    units = Units(chips)
     if units.count < LEAST_LABELS:
         raise Refusal(
             f"{name} has labels at only {units.count} places on the scenes; at least "
             f"{LEAST_LABELS} are needed, so that some can be held out to measure the error."
         )
-    count = min(max(members, _FEWEST_FOLDS), _MOST_FOLDS)
-    blocks, is_out_of_reach = _choose_blocks(chips, units, count, seed)
-    folds = _deal(blocks, count, seed)
-    for chip in range(len(chips.chips)):
-        numbers = units.squares.numbers(*chips.unit_places(chip))
-        anchors = units.nearest_anchors(numbers.ravel()).reshape(numbers.shape)
-        chips.set_folds(chip, folds[anchors], numbers)
-    return Folds(
-        count, folds[units.nearest_anchors(units.of_sample)], units, blocks, is_out_of_reach
-    )
+    count = fold_count(members)
+    blocks, folds, is_out_of_reach = spatial_folds(chips, units, count, seed)
+    write_folds(chips, units, folds)
+    of_sample = folds[units.nearest_anchors(units.of_sample)]
+    return Folds(count, of_sample, units, blocks, is_out_of_reach)

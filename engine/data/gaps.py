@@ -9,8 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..support.feedback import Feedback
-from ..support.names import counted
-from .bands import listed
+from ..support.names import counted, listed
 from .chips import Chips
 from .folds import LEAST_LABELS, effective_count, units_and_blocks
 

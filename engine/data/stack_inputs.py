@@ -18,7 +18,7 @@ from ..io.products.clouds import cloud_test
 from ..io.products.product import Product, band_key
 from ..io.rasters.borders import ZeroBorder
 from ..io.rasters.containers import variables_of
-from ..io.rasters.contents import holds_classes
+from ..io.rasters.legends import holds_classes
 from ..io.rasters.reading import BandSource, Content, Raster
 from ..io.rasters.resampling import aligned
 from ..io.rasters.sources import Masked, Mosaic

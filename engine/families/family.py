@@ -7,9 +7,11 @@ PyTorch. Its `learning.py` gives members their heads, their loss and their calib
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+from ...jobs.errors import Refusal
+from ...jobs.roles import EPISTEMIC
 from ...models.format.card import Card, Scores, Target
 from ...models.format.model import Model
 from ..backends.tolerance import Tolerance
@@ -61,6 +63,30 @@ class LayerMaker(Protocol):
 
     def merge(self, outputs: Mapping[str, Floats]) -> dict[str, Floats]:
         """Return the layers of some pixels. Outputs and layers are (channel, row, column)."""
+
+
+@runtime_checkable
+class Condenses(Protocol):
+    """A `LayerMaker` that needs fewer channels blended than the members give.
+
+    Its `check` and `merge` get those channels, and not the members' outputs.
+    """
+
+    @property
+    def condensed(self) -> dict[str, int]:
+        """The number of channels in each of the arrays that `condense` returns."""
+
+    def condense(self, outputs: Mapping[str, Floats]) -> list[Floats]:
+        """Return what is blended of one tile's outputs."""
+
+
+def check_members(wanted: Collection[str], members: int) -> None:
+    """Refuse the epistemic layer, if it is among the `wanted` and there is only one member."""
+    if members == 1 and EPISTEMIC.name in wanted:
+        raise Refusal(
+            "EPISTEMIC cannot be made from one member, because it shows how far members disagree. "
+            "Give two or more members, or leave that output out."
+        )
 
 
 class Bands(NamedTuple):
@@ -116,6 +142,25 @@ class Objective(Protocol[Member_contra]):
         `shift` is a number from 0 to 1 that training draws at random, for a loss that sums an
         integral at a few nodes. So that a GPU can record this function, it must mask labels rather
         than select them, and must neither make tensors from arrays nor read values from them.
+        """
+
+
+@runtime_checkable
+class DrawsUnevenly(Protocol[Member_contra]):
+    """An `Objective` that wants some labels in its crops more often than others.
+
+    Labels are arrays of (label, target) here.
+    """
+
+    def drawing_weights(self, labels: Floats) -> Floats:
+        """Return for each label how likely a crop is to be cut around it."""
+
+    def allow_for_drawing(
+        self, member: Member_contra, labels: Floats, drawn: Floats, side: int
+    ) -> None:
+        """Prepare an untrained member, given an even sample of its labels and those of some crops.
+
+        `side` is the side of those crops.
         """
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...jobs.errors import Refusal
+from ...models.format.card import MapClass
+from .rasters.class_writing import ClassWriter
 from .rasters.grid import Grid
 from .rasters.reading import Raster
 from .rasters.writing import RasterWriter
@@ -93,8 +95,12 @@ class Layer:
     names: Sequence[str]
     units: Sequence[str | None]
     band_tags: Sequence[Mapping[str, str]] = ()
+    classes: Sequence[MapClass] = ()
+    """The classes whose codes the layer holds, if it is a class map."""
 
     def open(self, path: Path, grid: Grid, tags: Tags, cog: bool) -> RasterWriter:
         """Create the layer's file, and return its writer."""
         encoded = replace(tags, role=self.role).encode()
+        if self.classes:
+            return ClassWriter(path, grid, self.classes, encoded, cog)
         return RasterWriter(path, grid, self.names, self.units, encoded, cog, self.band_tags)

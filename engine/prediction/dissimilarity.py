@@ -77,6 +77,7 @@ class _Area:
     """One area of applicability, in the arrays that the compiled search takes."""
 
     def __init__(self, area: Applicability, bands: list[int]) -> None:
+        self._area = area
         self._bands = bands
         self._threshold = area.threshold
         self._scaling = np.array([area.centre, area.scale], np.float32)
@@ -100,7 +101,11 @@ class _Area:
             far = np.flatnonzero(distances >= near)
             further = self._search(pixels.take(far, axis=1), self._samples[first_count:], near)
             distances[far] = np.minimum(distances[far], further)
-        return distances.reshape(values.shape[1:]) / self._threshold
+        distances /= self._threshold
+        for band, codes in self._area.categories.items():
+            is_new = ~np.isin(pixels[band], np.array(codes, np.float32)) & ~np.isnan(pixels[band])
+            distances[is_new] = np.maximum(distances[is_new], self._area.of_new_category)
+        return distances.reshape(values.shape[1:])
 
 
 class TrainingAreas:

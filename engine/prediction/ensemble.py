@@ -17,6 +17,7 @@ from ...models.importers.loading import load
 from ..backends.graph import EnsembleGraph
 from ..data.bands import match_bands
 from ..data.targets import are_alike, recognise
+from ..io.legends import name_key
 from ..io.rasters.pixel_sizes import COARSE_METRES, PixelSize
 from ..io.rasters.reading import Raster
 from ..support.threads import cores
@@ -118,6 +119,12 @@ def _pixel_size(card: Card) -> PixelSize | None:
 
 def _difference(first: Card, other: Card) -> str | None:
     """Return what keeps two models out of one ensemble, in words for a message, or None."""
+    if first.classes or other.classes:
+        codes_and_names = [
+            [(c.code, name_key(c.name)) for c in own.classes] for own in (first, other)
+        ]
+        if codes_and_names[0] != codes_and_names[1]:
+            return "classes"
     if len(first.targets) != len(other.targets):
         return "number of targets"
     if first.targets != other.targets:
@@ -144,21 +151,21 @@ def file_stamp(path: str) -> object:
 
 
 @lru_cache(maxsize=1)
-def _load(paths: tuple[str, ...], bands: int) -> tuple[Ensemble, list[object]]:
+def _load(paths: tuple[str, ...], bands: int, as_classes: bool) -> tuple[Ensemble, list[object]]:
     """Load an ensemble, and return it with the stamps that its files have now."""
-    ensemble = Ensemble([load(path, bands) for path in paths])
+    ensemble = Ensemble([load(path, bands, as_classes) for path in paths])
     return ensemble, [file_stamp(file) for file in ensemble.files]
 
 
-def open_ensemble(paths: Sequence[str], bands: int) -> Ensemble:
+def open_ensemble(paths: Sequence[str], bands: int, as_classes: bool = False) -> Ensemble:
     """Return the ensemble of these model files, for a scene with this many bands.
 
-    The last ensemble stays loaded until one of its files changes.
+    The last ensemble stays loaded until one of its files changes. `as_classes` is as in `load`.
     """
     if len(paths) > MAX_MEMBERS:
         raise Refusal(f"MODELS has {len(paths)} files; the limit is {MAX_MEMBERS}.")
-    ensemble, stamps = _load(tuple(paths), bands)
+    ensemble, stamps = _load(tuple(paths), bands, as_classes)
     if stamps != [file_stamp(file) for file in ensemble.files]:
         _load.cache_clear()
-        ensemble, _ = _load(tuple(paths), bands)
+        ensemble, _ = _load(tuple(paths), bands, as_classes)
     return ensemble

@@ -39,7 +39,13 @@ class Scene:
         self.ensemble = ensemble
         self.channels = ensemble.select_bands(raster, bands)
         """For each model, the positions of its bands among those that are read."""
-        self.source = at_pixel_size(raster, raster.name, ensemble.pixel_size)
+        coded = {
+            channel
+            for model, channels in zip(ensemble.models, self.channels, strict=True)
+            for band, channel in zip(model.card.bands, channels, strict=True)
+            if band.categories
+        }
+        self.source = at_pixel_size(raster, raster.name, ensemble.pixel_size, coded=sorted(coded))
         """The raster, resampled if its pixel size is not that of the models."""
         self.grid = self.source.grid
         self.required = np.zeros(raster.count, bool)

@@ -44,6 +44,8 @@ class Order:
     with_applicability: bool = False
     at_every_pixel: bool = False
     """Whether a model for cells gives the cell around every pixel, and not a map of cells."""
+    as_classes: bool = False
+    """Whether a segmentor for Deepness gives classes, and not its raw outputs."""
 
 
 class Task:
@@ -52,7 +54,8 @@ class Task:
     def __init__(self, raster: Raster, order: Order) -> None:
         self.order = order
         self.settings = order.settings
-        ensemble = open_ensemble(self.settings.models, len(self.settings.bands or raster.bands))
+        band_count = len(self.settings.bands or raster.bands)
+        ensemble = open_ensemble(self.settings.models, band_count, order.as_classes)
         self.scene = Scene(raster, ensemble, self.settings.bands)
         self.outputs = TileOutputs(self.scene, order.request, order.with_applicability)
         self.files = [*raster.files, *ensemble.files, split_layer(self.settings.mask or "")[0]]

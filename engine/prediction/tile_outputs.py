@@ -13,6 +13,7 @@ from ..families.family import (
     UNLIKENESS,
     BandGroup,
     Bands,
+    Condenses,
     DoubtsUnlikeGround,
     HasBandGroups,
     LayerRequest,
@@ -37,6 +38,10 @@ class TileOutputs:
         self.layers = dict(self._maker.layers)
         """What each layer holds, by the key that `unpack` gives it."""
         self._channel_counts = dict(self.graph.footprint.channels)
+        self._condense = None
+        if isinstance(self._maker, Condenses):
+            self._condense = self._maker.condense
+            self._channel_counts = dict(self._maker.condensed)
         self._scene = scene
         self._with_applicability = with_applicability
         if with_applicability:
@@ -60,6 +65,10 @@ class TileOutputs:
         """The functions that `unpack` takes. Together they make all the bands."""
         if isinstance(self._maker, HasBandGroups):
             self.groups += self._maker.band_groups
+
+    def blended_outputs(self, outputs: Mapping[str, Floats]) -> list[Floats]:
+        """Return the arrays that are packed first, from the network's outputs for one tile."""
+        return self._condense(outputs) if self._condense else list(outputs.values())
 
     def measures(self, predictors: Floats) -> list[Floats]:
         """Return the arrays of one tile that are packed after the network's outputs."""

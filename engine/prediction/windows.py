@@ -104,7 +104,6 @@ class WindowPredictor:
         self._outputs = outputs
         self._area = area
         self._tally = tally
-        self._channels = sum(plan.footprint.channels.values())
         self._gathers_chunks = outputs.bands > max(outputs.channels, _FEW_BANDS)
         """Whether pixels wait for the rest of their chunk before they become layers, not after."""
         scene_pixels = scene.grid.width * scene.grid.height
@@ -116,7 +115,7 @@ class WindowPredictor:
         # Each column of a panel holds the overlap with the next row of tiles, and a chunk's
         # height of whatever waits for the rest of its chunk.
         waiting = self._outputs.channels if self._gathers_chunks else self._outputs.bands
-        overlap_values = max(1, plan.overlap * plan.footprint.zoom) * self._channels
+        overlap_values = max(1, plan.overlap * plan.footprint.zoom) * self._outputs.channels
         width = _HELD_VALUES // (overlap_values + CHUNK * waiting)
         raster = self._scene.raster
         enlargement = raster.grid.width / self._scene.grid.width
@@ -241,8 +240,9 @@ class WindowPredictor:
             inputs.append(inputs[-1])
         results = self._run(np.stack(inputs) if len(inputs) > 1 else inputs[0][None])
         for index, (tile, _, valid) in enumerate(to_run):
-            outputs = [results[name][index] for name in self._plan.footprint.channels]
-            tile.weighted = weigh([*outputs, *tile.measures], tile.row, tile.column)
+            outputs = {name: results[name][index] for name in self._plan.footprint.channels}
+            parts = [*self._outputs.blended_outputs(outputs), *tile.measures]
+            tile.weighted = weigh(parts, tile.row, tile.column)
             tile.fed = None
             tile.in_float32 = results.get(IN_FLOAT32, 0)
             if not valid.all():

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ...jobs.errors import Refusal
 from ..backends.opening import close_runtimes
+from ..io.outputs import Outputs
 from ..support.feedback import Feedback
 from ..support.names import counted
 from .plan import Plan
@@ -23,6 +25,14 @@ _MOST_SHRINK = 1 << 12
 
 _WARNING_SHARE = 0.2
 """It is a warning if more than this share of the pixels lies outside the training range."""
+
+
+def predict_into(
+    task: Task, paths: Mapping[str, str], feedback: Feedback, protected: Sequence[str] = ()
+) -> None:
+    """Predict the scene into files that appear whole. They spare its inputs, and the `protected`."""
+    with Outputs([*protected, *task.files], feedback) as outputs:
+        predict_scene(task, {key: outputs.stage(path) for key, path in paths.items()}, feedback)
 
 
 def predict_scene(task: Task, paths: dict[str, Path], feedback: Feedback) -> None:

@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from ...models.format.card import Band, Card, Scores, Target
 from ...models.format.station_card import StationCard
 from ..data.description import titles
+from ..support.names import listed
+from .classes import class_table, overall_table
 from .page import ReportTable, number
 
 METHOD_NAMES = {
@@ -116,13 +118,29 @@ def _model_facts(card: Card) -> dict[str, str | None]:
             f"{training.steps:,} steps on {training.labels:,} labelled pixels, "
             f"with the {training.loss} loss"
         )
+        if made := training.provenance:
+            facts["Trained"] = f"on {made.date}, with TerraSigma {made.version}"
+            facts["Scenes"], facts["Labels"] = listed(made.scenes), listed(made.labels)
     return facts
 
 
 def _band_row(band_number: int, band: Band) -> list[str]:
     low, high = (number(band.range.low), number(band.range.high)) if band.range else ("", "")
-    remark = "may be missing" if band.optional else ""
-    return [str(band_number), band.name or "", low, high, remark]
+    remarks = [f"{len(band.categories)} categories"] if band.categories else []
+    if band.optional:
+        remarks.append("may be missing")
+    return [str(band_number), band.name or "", low, high, ", ".join(remarks)]
+
+
+def _class_tables(card: Card) -> list[ReportTable]:
+    tables = [
+        ReportTable("Classes", ["Code", "Name"], [[str(c.code), c.name] for c in card.classes])
+    ]
+    if card.training and len(card.training.scores) == 1 + len(card.classes):
+        overall, *by_class = card.training.scores
+        tables.append(overall_table("Scores on held-out labels", ["One member"], [overall]))
+        tables.append(class_table("By class", [own.name for own in card.classes], by_class))
+    return tables
 
 
 def describe(card: Card) -> list[ReportTable]:
@@ -133,9 +151,10 @@ def describe(card: Card) -> list[ReportTable]:
         [title, target.units or "", _distribution_name(card.distribution, target)]
         for title, target in zip(titles(card.targets), card.targets, strict=True)
     ]
-    tables = [
-        _facts_table(_model_facts(card)),
-        ReportTable("Predictors", band_header, bands),
+    tables = [_facts_table(_model_facts(card)), ReportTable("Predictors", band_header, bands)]
+    if card.classes:
+        return [*tables, *_class_tables(card)]
+    tables += [
         ReportTable("Targets", ["Name", "Units", "Distribution"], targets),
         *deviation_table(card),
     ]

@@ -28,6 +28,24 @@ _NOTABLE_DIFFERENCE = 0.02
 """The fair coverage is mentioned if it differs from the plain coverage by more than this."""
 
 
+OUT_OF_TIME = (
+    "Time ran out before training had ended by itself, so a higher time limit may give a "
+    "better map."
+)
+
+
+def compared(error: float, other: float) -> str:
+    """Return words such as "12 % lower than", for an error beside another."""
+    change = (error - other) / max(other, 1e-4 * error, 1e-30)
+    if abs(change) < _NOTABLE_DIFFERENCE:
+        return "about the same as"
+    return (
+        "higher than"
+        if change > 10
+        else f"{100 * abs(change):.0f} % {'higher' if change > 0 else 'lower'} than"
+    )
+
+
 def _on_accuracy(subject: str, scores: Mapping[str, Any], units: str | None) -> str:
     error = f"{number(scores['rmse'])} {units or ''}".rstrip()
     text = f"{subject} has a typical error of {error} (RMSE)"
@@ -108,10 +126,7 @@ def training_verdicts(card: Card) -> list[str]:
         )
     ]
     if card.training.ran_out_of_time:
-        verdicts.append(
-            "Time ran out before training had ended by itself, so a higher time limit may give a "
-            "better map."
-        )
+        verdicts.append(OUT_OF_TIME)
     return verdicts
 
 
@@ -119,10 +134,7 @@ def forest_verdict(title: str, own: Mapping[str, Any], forest: Mapping[str, Any]
     """Return a sentence that compares one member's held-out scores with a random forest's."""
     if not forest["crps"]:
         return f"A random forest on the same folds maps {title} without any error."
-    change = own["crps"] / forest["crps"] - 1
-    comparison = f"{100 * abs(change):.0f} % {'higher' if change > 0 else 'lower'} than"
-    if abs(change) < _NOTABLE_DIFFERENCE:
-        comparison = "about the same as"
+    comparison = compared(own["crps"], forest["crps"])
     return (
         f"For {title}, one member's error (CRPS {number(own['crps'])}) is {comparison} that of a "
         f"random forest on the same folds (CRPS {number(forest['crps'])})."

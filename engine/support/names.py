@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 _MAX_STEM_BYTES = 160
+_MOST_LISTED = 30
 
 _layer_names: dict[str, str] = {}
 
@@ -56,6 +57,12 @@ def distinct(names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
         used.add(candidate.casefold())
         unique_names.append(candidate)
     return unique_names
+
+
+def listed(names: Sequence[object]) -> str:
+    """Return text such as "red, nir" for a message. A long list is cut short."""
+    text = ", ".join(map(str, names[:_MOST_LISTED]))
+    return f"{text}, …" if len(names) > _MOST_LISTED else text or "none"
 
 
 def counted(count: int, noun: str) -> str:

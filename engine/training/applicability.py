@@ -33,6 +33,10 @@ _LEAST_THRESHOLD = 0.01
 """Distances are divided by the threshold, so it must not be 0."""
 
 
+_NO_DISTANCE = 1e20
+"""This scale keeps a band of categories out of the distances. Its codes are checked one by one."""
+
+
 def _spanning_pixels(pixels: Floats, count: int, generator: np.random.Generator) -> Floats:
     """Choose up to `count` of the pixels that lie far apart in predictor space.
 
@@ -83,6 +87,7 @@ def fit(
     if importance.max() > 0:
         weights = np.sqrt(importance.clip(0) / importance.max()).clip(_LEAST_WEIGHT)
     scale = np.array(scaling.scale) / weights
+    scale[list(scaling.categories)] = _NO_DISTANCE
     values = np.nan_to_num((pixels - np.array(scaling.centre)) / scale)
     by_fold = []
     for fold in np.unique(folds):
@@ -94,5 +99,10 @@ def fit(
     familiar = float(np.quantile(cdist(centres, values).min(0), _FAMILIAR_SHARE))
     unlike_from = max(_LEAST_UNLIKE, familiar / threshold)
     return Applicability(
-        [*scaling.centre], scale.tolist(), centres.tolist(), threshold, unlike_from
+        [*scaling.centre],
+        scale.tolist(),
+        centres.tolist(),
+        threshold,
+        unlike_from,
+        {band: list(codes) for band, codes in scaling.categories.items()},
     )

@@ -76,7 +76,7 @@ def unit_groups(units: Tensor, is_wanted: Tensor, cell: int) -> tuple[Tensor, Te
     numbers = is_first.flatten().cumsum(0).view_as(keys) - 1
     groups = torch.empty_like(numbers).scatter_(1, order, numbers).flatten()
 
-    is_rim = torch.arange(side, device=units.device) % (side - 1) == 0
+    is_rim = torch.arange(side, device=units.device) % max(1, side - 1) == 0
     on_edge = (is_rim[:, None] | is_rim).repeat(crop_count, 1, 1)
     sizes, edge_pixels = (
         torch.zeros_like(groups).index_add_(0, groups, counted.flatten().long())

@@ -13,7 +13,7 @@ import torch
 from msgspec import structs
 from torch import nn
 
-from ...models.format.card import Card, Target, Training
+from ...models.format.card import Card, Provenance, Target, Training
 from ...models.format.model import Model
 from ...models.networks.architectures import Architecture
 from ...models.networks.export import export
@@ -60,6 +60,7 @@ def train_ensemble(
     for_report: bool,
     feedback: Feedback,
     further: Architecture | None = None,
+    provenance: Provenance | None = None,
 ) -> TrainedEnsemble[Validation]:
     """Train one member for each entry in `architectures`, leaving time `for_report` if it is set.
 
@@ -84,6 +85,7 @@ def train_ensemble(
         scores=scores,
         ran_out_of_time=any(fitted.history.ran_out_of_time for fitted in fits),
         label_hashes=run.chips.label_hashes(),
+        provenance=provenance,
     )
     card = _card(learning.targets, chosen, run, training, importance)
     card = learning.complete(card, members, validator.shared(effort.shared_sites))
@@ -113,13 +115,15 @@ def _card(
         predictors,
         run.folds.of_sample[: len(predictors)],
         run.folds.units.of_sample[: len(predictors)],
-        description.scaling(chips.pixel_sample),
+        chips.scaling,
         np.array([*importance.values()]) @ np.array([*band_groups(chips.band_names).values()]),
     )
     size = chips.pixel_size
     overlaps = [own for a in architectures if (own := a.overlap_for(chips.cell)) is not None]
     return Card(
-        bands=description.bands(chips.pixel_sample, chips.band_names, chips.optional.tolist()),
+        bands=description.bands(
+            chips.pixel_sample, chips.band_names, chips.optional.tolist(), chips.categories
+        ),
         targets=list(targets),
         members=len(architectures),
         pixel_size=size.sides if size else None,

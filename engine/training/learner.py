@@ -17,7 +17,7 @@ from ...models.networks.architectures import Architecture
 from ...models.networks.pruning import prune
 from ..data.chips import Chips
 from ..data.folds import Folds
-from ..families.family import AnyMember, Objective
+from ..families.family import AnyMember, DrawsUnevenly, Objective
 from ..support.arrays import Floats
 from .averaging import WeightAverage
 from .crops import Crops, Cutter, PickedLabels
@@ -83,7 +83,13 @@ class Learner(Generic[AnyMember]):
         self.objective = objective
         self.run = run
         self.architecture = architecture
-        self.sampler = Sampler(run.chips, run.folds, self.fold, architecture)
+        weigh = objective.drawing_weights if isinstance(objective, DrawsUnevenly) else None
+        self.sampler = Sampler(run.chips, run.folds, self.fold, architecture, weigh)
+        if isinstance(objective, DrawsUnevenly):
+            labels = self.sampler.training_values
+            objective.allow_for_drawing(
+                member, labels, self.sampler.drawn_values(), self.sampler.shape.side
+            )
         self._member: AnyMember = member.to(run.device.kind).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._average = WeightAverage(self._member, _AVERAGE_MEMORY)
         self.average = self._average.network

@@ -11,7 +11,8 @@ import numpy as np
 from ..data.chips import Chips
 from ..data.description import titles
 from ..data.folds import Folds
-from ..families.regression.forest import LABELS_PER_TREE, LEAF_SIZE, TREES, forest_forecasts
+from ..families.forests import LABELS_PER_TREE, TREES
+from ..families.regression.forest import LEAF_SIZE, forest_forecasts
 from ..reports import charts
 from ..reports.cards import describe, score_table
 from ..reports.page import Picture, Section, write_page
@@ -32,28 +33,38 @@ _FOREST_NOTE = (
 )
 
 
-def _learning_curves(trained: TrainedEnsemble[Any]) -> Picture:
+def _learning_curves(trained: TrainedEnsemble[Any], on_loss: str) -> Picture:
     history = trained.history
     lines = {
         "Training": (history.steps, history.training_loss),
         "Held out": (history.steps, history.held_out_loss),
     }
     caption = (
-        "The loss is averaged over all members, on standardised labels. Lower is better. "
-        f"The members are kept as they were at step {history.best_step}."
+        f"{on_loss} Lower is better. The members are kept as they were at step {history.best_step}."
     )
     return charts.curves("Learning curves", caption, lines, "Step", "Loss")
 
 
 def _fold_map(chips: Chips, folds: Folds) -> Picture:
-    labels = chips.label_sample[:_MOST_FOLD_DOTS]
+    is_tested = folds.of_sample < folds.count
+    labels = chips.label_sample[is_tested][:_MOST_FOLD_DOTS]
     # Without a CRS, y is the row, which counts downwards.
     y = labels["y"] if chips.pixel_size else -labels["y"]
-    fold_numbers = folds.of_sample[:_MOST_FOLD_DOTS].astype(float)
+    fold_numbers = folds.of_sample[is_tested][:_MOST_FOLD_DOTS].astype(float)
     caption = "Each member is tested on the labels of one colour, and trained on the others."
     return charts.sample_map(
         "Folds", caption, (labels["x"], y), fold_numbers, "tab10", (-0.5, 9.5), None
     )
+
+
+def training_section(trained: TrainedEnsemble[Any], run: TrainingRun, on_loss: str) -> Section:
+    """Return the charts that every family has. `on_loss` is a sentence on what the loss is."""
+    caption = "How much worse the held-out loss gets when the band is taken from another place."
+    importance = charts.bars(
+        "Band importance", caption, trained.band_importance, "Rise in loss (%)"
+    )
+    pictures = [_learning_curves(trained, on_loss), _fold_map(run.chips, run.folds), importance]
+    return Section("Training", pictures=pictures)
 
 
 def write_report(
@@ -84,10 +95,8 @@ def write_report(
             charts.pit_histogram(held_out.pit()),
         ]
         sections.append(Section(f"Held-out labels of {title}", pictures=pictures))
-    caption = "How much worse the held-out loss gets when the band is taken from another place."
-    importance = charts.bars(
-        "Band importance", caption, trained.band_importance, "Rise in loss (%)"
-    )
-    pictures = [_learning_curves(trained), _fold_map(run.chips, run.folds), importance]
-    sections += [Section("Training", pictures=pictures), Section("The model", facts)]
+    sections += [
+        training_section(trained, run, "The loss is the members' mean, on standardised labels."),
+        Section("The model", facts),
+    ]
     write_page(path, f"Training of {name}", verdicts, sections)

@@ -155,7 +155,9 @@ def _card(
     """Return the student's card, which is the teacher's except where distillation changes it."""
     ensemble = teacher.ensemble
     optional = _optional_bands(teacher, chips)
-    student_bands = description.bands(chips.pixel_sample, chips.band_names, optional)
+    student_bands = description.bands(
+        chips.pixel_sample, chips.band_names, optional, chips.categories
+    )
     bands = [
         structs.replace(band, range=teacher_band.range or band.range)
         for teacher_band, band in zip(teacher.card.bands, student_bands, strict=True)
@@ -188,7 +190,6 @@ def train_student(
         structs.replace(target, has_variance=index < teacher.variance_count)
         for index, target in enumerate(ensemble_targets(teacher.ensemble.models))
     ]
-    predictor_scaling = description.scaling(chips.pixel_sample)
     _, labels = chips.sampled(_SAMPLED_LABELS)
     label_scaling = description.scaling(labels[:, MEAN::CHANNELS_PER_TARGET])
     optional = np.flatnonzero(_optional_bands(teacher, chips)).tolist()
@@ -200,7 +201,7 @@ def train_student(
         member = RegressionMember(
             architecture.build,
             student.StudentHead,
-            predictor_scaling,
+            chips.scaling,
             optional,
             label_scaling,
             targets,

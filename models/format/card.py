@@ -42,6 +42,16 @@ class Band(Struct, frozen=True):
     range: Range | None = None
     optional: bool = False
     """Whether the model has learnt to do without this band."""
+    categories: list[Real] | None = None
+    """The codes that the labels have on them, if the band holds categories and not a quantity."""
+
+
+class MapClass(Struct, frozen=True):
+    """One class of a class map."""
+
+    code: Annotated[int, Meta(ge=0, lt=65_535)]
+    name: str
+    colour: Annotated[str, Meta(pattern="^#[0-9a-f]{6}$")] | None = None
 
 
 class Target(Struct, frozen=True):
@@ -73,6 +83,13 @@ class Applicability(Struct, frozen=True):
     threshold: Positive
     unlike_from: Positive | None = None
     """The dissimilarity at which ground begins to count as unlike any label."""
+    categories: dict[int, list[Real]] = {}
+    """The known codes of each band of categories, by its index. Any other code is outside."""
+
+    @property
+    def of_new_category(self) -> float:
+        """The least dissimilarity of a pixel whose category no label has."""
+        return max(2, *(self.unlike_ramp or [0]))
 
     @property
     def unlike_ramp(self) -> tuple[float, float] | None:
@@ -107,6 +124,19 @@ class Errors(Struct, frozen=True):
     member: Correlation
 
 
+class Provenance(Struct, frozen=True):
+    """When, from which files and with which software a model was made."""
+
+    date: str
+    version: str
+    scenes: list[str]
+    labels: list[str]
+    """These are file names without their folders. Of a long list, only the first are kept."""
+    scene_count: int
+    folds: int
+    blocks: int
+
+
 class Training(Struct, frozen=True):
     """How a model came about. Nothing here changes a prediction."""
 
@@ -119,6 +149,7 @@ class Training(Struct, frozen=True):
     ran_out_of_time: bool = False
     label_hashes: list[str] = []
     """A hash of each label raster or field, by which scoring knows the training labels."""
+    provenance: Provenance | None = None
 
 
 class Distilled(Struct, frozen=True):
@@ -142,6 +173,8 @@ class Card(Struct, frozen=True, kw_only=True):
     bands: Annotated[list[Band], Meta(min_length=1)]
     targets: Annotated[list[Target], Meta(min_length=1)]
     """The targets that have a variance come first."""
+    classes: list[MapClass] = []
+    """If the model tells classes apart, each target is the probability of one of these."""
     members: Count = 1
     distribution: Literal["normal", "quantile"] = "normal"
     pixel_size: tuple[Positive, Positive] | None = None
@@ -176,6 +209,10 @@ class Card(Struct, frozen=True, kw_only=True):
             lengths = {len(row) for row in (area.centre, area.scale, *area.samples)}
             if lengths != {len(self.bands)}:
                 raise ValueError("applicability needs one number per band")
+            if not set(area.categories) <= set(range(len(self.bands))):
+                raise ValueError("applicability has categories of a band that does not exist")
+        if self.classes and (len(self.classes) != len(self.targets) or self.variances):
+            raise ValueError("classes needs one target without a variance for each")
 
     @property
     def variances(self) -> int:

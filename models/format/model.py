@@ -129,6 +129,15 @@ def _doubt(builder: editing.Builder, card: Card) -> list[str]:
     start, end = (area.threshold * limit for limit in area.unlike_ramp)
     distance = add("Sqrt", add("Clip", squared, start**2, end**2))
     shares = add("Div", add("Sub", distance, start), end - start)
+    for band, codes in area.categories.items():
+        values = add("Gather", PREDICTORS, [band], axis=1)
+        is_known = add(
+            "Or", add("Equal", values, np.reshape(codes, (-1, 1, 1)) * 1.0), add("IsNaN", values)
+        )
+        known = builder.reduce_channels(
+            "ReduceMax", add("Cast", is_known, to=onnx.TensorProto.FLOAT)
+        )
+        shares = add("Max", shares, add("Sub", 1.0, known))
     if card.cell > 1:
         pads = [card.cell // 2] * 2 + [(card.cell - 1) // 2] * 2
         shares = add("AveragePool", shares, kernel_shape=[card.cell] * 2, pads=pads)

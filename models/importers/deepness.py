@@ -122,12 +122,14 @@ def from_deepness(
     name: str,
     bands: int | None,
     stated: Meaning | None = None,
+    as_classes: bool = False,
 ) -> Model:
     """Return a Deepness model in TerraSigma's form, so that it runs as it does in Deepness.
 
     Deepness always gives the network (value / 255 − mean) / std. It places an output that is
     smaller than the tile in the tile's middle. `bands` is the number of bands to give a model that
     takes any number. Every output is a mean, unless the user has `stated` what the outputs mean.
+    With `as_classes`, a segmentor's first output gives the probabilities of its classes.
     """
     settings, pairs = _read(metadata, name)
     if settings.model_type in ("Detector", "Recognition"):
@@ -135,6 +137,8 @@ def from_deepness(
             f"{name} is a Deepness {settings.model_type}, which does not give a value for each "
             "pixel; run it in Deepness."
         )
+    if as_classes and settings.model_type in ("Segmentor", None):
+        stated = Meaning([graph.graph.output[0].name], classes="unknown", first_code=0)
     stated = stated or Meaning([value.name for value in graph.graph.output])
     meaning = replace(
         stated,

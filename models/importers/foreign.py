@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 from ..errors import ModelError
-from ..format.card import Band, Card, Target
+from ..format.card import Band, Card, MapClass, Target
 from ..format.model import Model, predictors
 from ..graphs import editing
 from ..graphs.tensors import MEANS, PREDICTORS, SHAPE, VARIANCES
@@ -60,6 +60,10 @@ class Meaning:
     """A side that the network is said to take. It is tried if no usual side works."""
     channel_names: Callable[[str, int], Sequence[str]] | None = None
     """A function that takes an output and its number of channels, and returns their names."""
+    classes: str | None = None
+    """If the means tell classes apart, what they are: `logits`, `probabilities`, or `unknown`."""
+    first_code: int = 1
+    """The code of the first class."""
 
 
 def _has_channels_last(graph_input: onnx.ValueInfoProto, name: str, declared: bool | None) -> bool:
@@ -168,6 +172,8 @@ def adapt(graph: onnx.ModelProto, name: str, meaning: Meaning) -> Model:
     size = outputs[first_mean].size
     same_size = [output for output, value in outputs.items() if value.size == size]
     further = [c for c in _named_channels(same_size, outputs, name) if c not in means + spreads]
+    if meaning.classes:
+        further = []
     for numbers in (meaning.scale, meaning.offset):
         _check_count(numbers, bands, "bands", name)
     for numbers in (meaning.output_scale, meaning.output_offset):
@@ -191,6 +197,12 @@ def adapt(graph: onnx.ModelProto, name: str, meaning: Meaning) -> Model:
         return builder.channels(maps[output], indexes, outputs[output].channels)
 
     mean = builder.linear(gather(means), meaning.output_scale, meaning.output_offset)
+    if meaning.classes:
+        are_logits = meaning.classes == "logits" or (
+            meaning.classes == "unknown"
+            and not _seem_probabilities(graph, first_mean, outputs[first_mean])
+        )
+        mean = _as_probabilities(builder, mean, len(means), are_logits)
     results = {MEANS: builder.join([mean, gather(further)] if further else [mean])}
     if spreads:
         results[VARIANCES] = _as_variance(builder, gather(spreads), meaning)
@@ -206,7 +218,16 @@ def adapt(graph: onnx.ModelProto, name: str, meaning: Meaning) -> Model:
 
     targets = [Target(target_name(*channel), has_variance=bool(spreads)) for channel in means]
     targets += [Target(target_name(*channel), has_variance=False) for channel in further]
-    card = Card(bands=[Band()] * bands, targets=targets)
+    classes = []
+    if meaning.classes:
+        count = max(2, len(means))
+        names = meaning.channel_names(first_mean, count) if meaning.channel_names else [""] * count
+        codes = range(meaning.first_code, meaning.first_code + count)
+        classes = [
+            MapClass(code, own or f"class {code}") for code, own in zip(codes, names, strict=True)
+        ]
+        targets = [Target(own.name, has_variance=False) for own in classes]
+    card = Card(bands=[Band()] * bands, targets=targets, classes=classes)
     adapted = builder.finish(predictors(runs.shape), results, SHAPE)
     return Model(name, card, adapted, takes_missing=meaning.fill)
 
@@ -226,6 +247,33 @@ def _network_input(
         rounded = builder.add("Round", tensor)
         tensor = builder.add("Clip", rounded, float(limits.min), float(limits.max))
     return tensor if dtype == onnx.TensorProto.FLOAT else builder.add("Cast", tensor, to=dtype)
+
+
+def _seem_probabilities(graph: onnx.ModelProto, name: str, output: Output) -> bool:
+    """Return whether an output holds probabilities and not logits, where nobody has said which.
+
+    A single channel counts as a probability, because Deepness cuts it at 0.5.
+    """
+    is_sigmoid = any(node.op_type == "Sigmoid" and name in node.output for node in graph.graph.node)
+    return output.channels == 1 or is_sigmoid or output.sums_to_one
+
+
+def _as_probabilities(
+    builder: editing.Builder, tensor: str, channels: int, are_logits: bool
+) -> str:
+    """Add the steps that turn scores into probabilities that sum to one, and return those.
+
+    A single channel tells two classes apart, and stands for the second.
+    """
+    if channels == 1:
+        second = (
+            builder.add("Sigmoid", tensor) if are_logits else builder.add("Clip", tensor, 0.0, 1.0)
+        )
+        return builder.join([builder.add("Sub", 1.0, second), second])
+    if are_logits:
+        return builder.add("Softmax", tensor, axis=1)
+    positive = builder.add("Max", tensor, 1e-20)
+    return builder.add("Div", positive, builder.add("ReduceSum", positive, [1]))
 
 
 def _as_variance(builder: editing.Builder, spread: str, meaning: Meaning) -> str:

@@ -20,10 +20,11 @@ from .deepness import from_deepness, is_deepness
 from .foreign import Meaning, adapt
 
 
-def load(path: str, bands: int | None = None) -> Model:
+def load(path: str, bands: int | None = None, as_classes: bool = False) -> Model:
     """Open a model for rasters, and return it in TerraSigma's form.
 
-    `bands` is the number of bands to give a model that takes any number.
+    `bands` is the number of bands to give a model that takes any number. A segmentor for Deepness
+    gives its raw outputs as bands, or with `as_classes` the probabilities of its classes.
     """
     graph, files = read_onnx(path)
     name = os.path.basename(path)
@@ -35,7 +36,7 @@ def load(path: str, bands: int | None = None) -> Model:
     if cards.KEY in entries:
         model = from_file(graph, entries[cards.KEY], name)
     elif is_deepness(entries):
-        model = from_deepness(graph, entries, name, bands)
+        model = from_deepness(graph, entries, name, bands, as_classes=as_classes)
     else:
         model = adapt(graph, name, replace(plain_meaning(graph, name), bands=bands, fill=False))
     return replace(model, files=files, weights=weights)

@@ -7,10 +7,12 @@ of axes, N is the batch, C the channel, H the row and W the column.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from ..errors import ModelError, RunFailure
 from ..graphs import editing
@@ -27,6 +29,8 @@ class Output:
     """The height and the width."""
     axes: str
     """The order of the axes: `NCHW`, `NHWC` or `NHW`."""
+    sums_to_one: bool = False
+    """Whether the channels were not negative and summed to one at every pixel of the trial."""
 
 
 def _as_map(shape: tuple[int, ...], tile: tuple[int, int], channels_last: bool) -> Output:
@@ -39,6 +43,16 @@ def _as_map(shape: tuple[int, ...], tile: tuple[int, int], channels_last: bool) 
     if is_nhwc:
         return Output(shape[3], (shape[1], shape[2]), "NHWC")
     return Output(shape[1], (shape[2], shape[3]), "NCHW")
+
+
+def _described(values: NDArray[Any], tile: tuple[int, int], channels_last: bool) -> Output:
+    output = _as_map(values.shape, tile, channels_last)
+    if "C" not in output.axes or values.dtype.kind != "f":
+        return output
+    sums = values.sum(axis=output.axes.index("C"), dtype=float)
+    return replace(
+        output, sums_to_one=bool((values >= 0).all() and np.allclose(sums, 1, atol=0.01))
+    )
 
 
 class TrialRuns:
@@ -88,7 +102,7 @@ class TrialRuns:
                 self._runs[tile] = None
             else:
                 self._runs[tile] = {
-                    output: _as_map(value.shape, tile, self._channels_last)
+                    output: _described(value, tile, self._channels_last)
                     for output, value in results.items()
                     if isinstance(value, np.ndarray) and value.ndim in (3, 4)
                 }

@@ -57,6 +57,9 @@ NEAR = Architecture(
     overlap=8,
     reach=2,
 )
+PIXEL = Architecture(
+    "pixel", unets.pixel, rate=6e-3, crop_size=4, batch_size=256, overlap=0, reach=0
+)
 WIDE = replace(
     LEAN,
     name="wide",
@@ -70,5 +73,5 @@ BIOMASS = Architecture("biomass", unets.biomass)
 RESIDUAL = Architecture("residual", unets.residual)
 
 ARCHITECTURES = {
-    architecture.name: architecture for architecture in (NEAR, LEAN, WIDE, BIOMASS, RESIDUAL)
+    architecture.name: architecture for architecture in (PIXEL, NEAR, LEAN, WIDE, BIOMASS, RESIDUAL)
 }

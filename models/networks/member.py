@@ -31,6 +31,9 @@ class Member(nn.Module):
     centre: Tensor
     scale: Tensor
     optional_bands: Tensor
+    numeric_bands: Tensor
+    coded_bands: Tensor
+    codes: Tensor
 
     def __init__(
         self,
@@ -48,7 +51,13 @@ class Member(nn.Module):
         for name, values in (("centre", predictors.centre), ("scale", predictors.scale)):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(1, -1, 1, 1))
         self.register_buffer("optional_bands", torch.tensor(self.optional, dtype=torch.int64))
-        self.network = build(len(predictors.centre) + len(optional), output_count)
+        self.categories = predictors.categories
+        numeric = [band for band in range(len(predictors.centre)) if band not in self.categories]
+        coded = [(band, code) for band, codes in self.categories.items() for code in codes]
+        self.register_buffer("numeric_bands", torch.tensor(numeric, dtype=torch.int64))
+        self.register_buffer("coded_bands", torch.tensor([b for b, _ in coded], dtype=torch.int64))
+        self.register_buffer("codes", torch.tensor([float(c) for _, c in coded]).view(1, -1, 1, 1))
+        self.network = build(len(numeric) + len(coded) + len(optional), output_count)
 
     def as_tensor(self, outputs: NDArray[Any]) -> Tensor:
         """Turn an array of (label, output) into a tensor of (1, output, label) on this device."""
@@ -57,17 +66,26 @@ class Member(nn.Module):
     def standardise(self, predictors: Tensor) -> Tensor:
         """Return the network's input: standardised predictors, with 0 for a missing value.
 
-        One more channel follows for each optional band. It is 1 where that band is missing.
+        A band of categories is replaced by a channel for each of its codes, which is 1 where the
+        band has that code. One more follows for each optional band, and is 1 where that is missing.
         """
         missing = torch.isnan(predictors)
         values = ((predictors - self.centre) / self.scale).clamp(-_CLIP, _CLIP)
         values = torch.where(missing, 0.0, values)
+        flags = []
+        if self.categories:
+            flags.append(predictors.index_select(1, self.coded_bands) == self.codes)
+            values = values.index_select(1, self.numeric_bands)
         if self.optional:
-            flags = missing.index_select(1, self.optional_bands).float()
-            if self.training:  # Then the channels are last in memory, and should stay so.
-                flags = flags.contiguous(memory_format=torch.channels_last)
-            values = torch.cat([values, flags], 1)
-        return values
+            flags.append(missing.index_select(1, self.optional_bands))
+        if not flags:
+            return values
+        parts = [own.float() for own in flags]
+        if len(self.numeric_bands):
+            parts.insert(0, values)
+        if self.training:  # Then the channels are last in memory, and should stay so.
+            parts = [part.contiguous(memory_format=torch.channels_last) for part in parts]
+        return torch.cat(parts, 1)
 
     def raw_outputs(self, predictors: Tensor) -> Tensor:
         """Return the network's outputs, averaged over the valid pixels of the cell around each."""
@@ -146,3 +164,32 @@ class RegressionMember(Member):
 
     def forward(self, predictors: Tensor) -> tuple[Tensor, ...]:
         return self.describe(self.raw_outputs(predictors))
+
+
+class ClassMember(Member):
+    """A member that gives the probability of each class. Its network's outputs are logits."""
+
+    outputs = (MEANS,)
+    class_codes: Tensor
+    drawing_bias: Tensor
+    """For each class, the log of how much commoner it is in the crops than among the labels."""
+    sharpness: Tensor
+    offsets: Tensor
+    """Calibration turns the logits into logits × sharpness + offsets."""
+
+    def __init__(
+        self,
+        build: Callable[[int, int], UNet],
+        predictors: Scaling,
+        optional: Sequence[int],
+        class_codes: Sequence[int],
+    ) -> None:
+        super().__init__(build, predictors, optional, len(class_codes))
+        self.register_buffer("class_codes", torch.tensor(class_codes, dtype=torch.float32))
+        self.register_buffer("drawing_bias", torch.zeros(len(class_codes)))
+        self.register_buffer("sharpness", torch.ones(()))
+        self.register_buffer("offsets", torch.zeros(len(class_codes)))
+
+    def forward(self, predictors: Tensor) -> tuple[Tensor, ...]:
+        logits = self.raw_outputs(predictors) * self.sharpness + self.offsets.view(1, -1, 1, 1)
+        return (logits.softmax(1),)

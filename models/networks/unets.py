@@ -164,6 +164,12 @@ def near(inputs: int, outputs: int, width: int = 24) -> UNet:
     return UNet([nn.Sequential(*layers)], [], nn.Conv2d(width, outputs, 1))
 
 
+def pixel(inputs: int, outputs: int, width: int = 64) -> UNet:
+    """Return a network that sees each pixel alone, and so cannot learn a field's shape by heart."""
+    layers = [*_conv_relu(inputs, width, 1), *_conv_relu(width, width, 1)]
+    return UNet([nn.Sequential(*layers)], [], nn.Conv2d(width, outputs, 1))
+
+
 def biomass(inputs: int, outputs: int) -> UNet:
     """Return the biomass UNet (Reangsang et al., M2GARSS 2024), which has 17 million parameters."""
     widths = (64, 128, 256, 512, 512)

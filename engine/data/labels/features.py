@@ -13,10 +13,10 @@ from ....jobs.errors import Refusal
 from ....models.format.card import Target
 from ...io.fingerprints import short_hash
 from ...io.rasters.grid import Grid, overlap
-from ...io.tables.missing import measurements
 from ...io.tables.points import read_points
+from ...io.tables.table import Table
 from ...io.vectors import FeatureIndex, covered, with_crs
-from ...support.arrays import Geometries, Integers
+from ...support.arrays import Floats, Geometries, Integers
 from ...support.feedback import Feedback
 from .samples import Samples, SceneLabels
 from .settings import LabelSettings
@@ -28,18 +28,25 @@ _LARGE_PLOT_PIXELS = 1 << 16
 """A plot whose bounding box has more pixels than this is rasterised only inside the window."""
 
 
+def read_features(settings: LabelSettings, grids: Sequence[Grid]) -> Table:
+    """Read the points or plots. If they state no CRS, the `grids` of the scenes help to find it."""
+    features = read_points(settings.points or "", settings.field, settings.points_crs)
+    return with_crs(features, grids, "give their CRS as POINTS_CRS")
+
+
 class FeatureLabels:
     """The `Truth` in a layer of points or plots, with one field for each target."""
 
-    def __init__(self, settings: LabelSettings, grids: Sequence[Grid]) -> None:
-        """Read the features. If they state no CRS, the `grids` of the scenes help to find it."""
-        features = read_points(settings.points or "", settings.field, settings.points_crs)
-        features = with_crs(features, grids, "give their CRS as POINTS_CRS")
+    def __init__(
+        self, features: Table, fields: Sequence[str], values: Floats, are_classes: bool = False
+    ) -> None:
+        """`values` holds the numbers in these fields, as (field, feature)."""
         self._index = FeatureIndex(features)
         self.files = [features.source]
         self.name = features.name
-        self.targets = [Target(features.field(name)) for name in settings.field]
-        self._values = np.array([measurements(features, name) for name in settings.field])
+        self.targets = [Target(features.field(name)) for name in fields]
+        self._values = values
+        self._are_classes = are_classes
         dimensions = shapely.get_dimensions(features.geometries)
         if (dimensions == _LINE).any():
             raise Refusal(f"{features.name} has lines; give points or polygons.")
@@ -73,7 +80,9 @@ class FeatureLabels:
             distinct, inverse = np.unique(shape_indexes, return_inverse=True)
             centroids = shapely.get_coordinates(shapely.centroid(shapes[distinct]))[inverse].T
             places = np.floor(centroids) + 0.5 - [[left], [top]]
-            return Samples(rows - top, columns - left, self._values[:, features], places)
+            return Samples(
+                rows - top, columns - left, self._values[:, features], places, self._are_classes
+            )
 
         yield samples
 

@@ -54,8 +54,13 @@ class RasterLabels:
     """The `Truth` in label rasters, with one band for each target."""
 
     def __init__(
-        self, settings: LabelSettings, scenes: Sequence[Located], feedback: Feedback
+        self,
+        settings: LabelSettings,
+        scenes: Sequence[Located],
+        feedback: Feedback,
+        are_classes: bool = False,
     ) -> None:
+        self._are_classes = are_classes
         self._settings = settings
         labels = [Located.of(path) for path in settings.labels]
         qualities = [Located.of(path) for path in settings.quality]
@@ -96,11 +101,13 @@ class RasterLabels:
             ranks: list[list[BandSource]] = []
             best_of_rank = None
             for found in self._labels_of_scene[scene]:
-                if best_of_rank is None or best_of_rank.beats(found):
+                # Rasters of one rank are averaged, which classes cannot be.
+                if best_of_rank is None or best_of_rank.beats(found) or self._are_classes:
                     best_of_rank = found
                     ranks.append([])
                 source = stack.enter_context(self._open(found.raster))
-                ranks[-1].append(aligned(source, grid, found.raster.name))
+                coded = [0] if self._are_classes else []
+                ranks[-1].append(aligned(source, grid, found.raster.name, coded=coded))
             yield lambda window: _read_samples(ranks, window)
 
     def side_on(self, scene: int, grid: Grid) -> float | None:

@@ -24,10 +24,24 @@ class Samples:
 
     All the pixels of a plot have the same place.
     """
+    are_classes: bool = False
 
     def as_array(self, height: int, width: int) -> Floats:
-        """Return the labels as (target, row, column), averaged where a pixel has several."""
+        """Return the labels as (target, row, column), averaged where a pixel has several.
+
+        Of several classes a pixel takes the commonest, and of equally common ones the first.
+        """
         pixels = self.rows * width + self.columns
+        if self.are_classes:
+            classes = np.full(height * width, np.nan, np.float32)
+            classes[pixels] = self.values[0]
+            if np.count_nonzero(~np.isnan(classes)) < len(pixels):
+                keys = pixels + 1j * self.values[0].astype(float)
+                _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+                best_first = firsts[np.lexsort((firsts, -counts))]
+                best = best_first[np.unique(pixels[best_first], return_index=True)[1]]
+                classes[pixels[best]] = self.values[0, best]
+            return classes.reshape(1, height, width)
         with np.errstate(invalid="ignore"):
             means = [
                 np.bincount(pixels[is_known], values[is_known], height * width)

@@ -11,7 +11,7 @@ from rasterio.windows import Window
 
 from ...io.rasters.grid import Grid
 from ...support.feedback import Feedback
-from ..bands import listed
+from ...support.names import listed
 from ..file_names import periods_of, stem
 from ..outlines import SAME_PLACE_SHARE, outlines_of, overlapping
 from ..pairing import Located, are_located
@@ -60,11 +60,17 @@ class Subset:
 def open_dated_truth(
     settings: LabelSettings, scenes: Sequence[Located], feedback: Feedback
 ) -> Truth:
-    """Open the labels. Points with a date in their name label only that date of a place.
+    """Open labels that are numbers, for the scenes `of_own_date`."""
+    return of_own_date(open_truth(settings, scenes, feedback), settings, scenes, feedback)
+
+
+def of_own_date(
+    truth: Truth, settings: LabelSettings, scenes: Sequence[Located], feedback: Feedback
+) -> Truth:
+    """Return the labels. Points with a date in their name label only that date of a place.
 
     The date is that of the fields, as in agb_2020, or else that of the layer, as in plots_2020.
     """
-    truth = open_truth(settings, scenes, feedback)
     if not settings.points or not are_located(scenes):
         return truth
     periods = {period_in(field) for field in settings.field} - {None}

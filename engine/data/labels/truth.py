@@ -6,11 +6,18 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+import numpy as np
+
+from ....jobs.errors import Refusal
 from ....models.format.card import Target
 from ...io.rasters.grid import Grid
+from ...io.tables.fields import holds_words
+from ...io.tables.missing import measurements
+from ...io.tables.table import Table
+from ...support.arrays import Floats
 from ...support.feedback import Feedback
 from ..pairing import Located
-from .features import FeatureLabels
+from .features import FeatureLabels, read_features
 from .rasters import RasterLabels
 from .samples import SceneLabels
 from .settings import LabelSettings
@@ -38,8 +45,19 @@ class Truth(Protocol):
         """Log what was counted while the labels were read."""
 
 
+def _numbers(features: Table, field: str) -> Floats:
+    if holds_words(features.columns[features.field(field)]):
+        raise Refusal(
+            f"{field} in {features.name} holds text, and not numbers. For classes, use “Train a "
+            "classifier” (classtrain) and “Score a class map” (classevaluate)."
+        )
+    return measurements(features, field)
+
+
 def open_truth(settings: LabelSettings, scenes: Sequence[Located], feedback: Feedback) -> Truth:
     """Return the points or plots that the settings name, or else the label rasters."""
     if settings.points:
-        return FeatureLabels(settings, [scene.grid for scene in scenes])
+        features = read_features(settings, [scene.grid for scene in scenes])
+        values = np.array([_numbers(features, name) for name in settings.field])
+        return FeatureLabels(features, settings.field, values)
     return RasterLabels(settings, scenes, feedback)

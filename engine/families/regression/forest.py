@@ -9,39 +9,30 @@ from sklearn.ensemble import RandomForestRegressor
 
 from ....models.format.card import Target
 from ....models.format.knots import normal_knots
+from ...data.cells import LabelRows
 from ...data.chips import Chips
 from ...data.folds import Folds
 from ...data.held_out import HeldOut
 from ...statistics.calibration import spread_factor
 from ...statistics.mixtures import Mixture
 from ...statistics.scores.forecasts import Forecasts
-from ...support.arrays import Floats
-from ...support.threads import cores
+from ...support.arrays import Floats, Integers
+from ..forests import SAMPLED_PIXELS, forest_inputs, forest_settings
 
-TREES, LEAF_SIZE = 100, 5
-LABELS_PER_TREE = 3000
-_BANDS_PER_SPLIT = 4, 24
-"""A split chooses among a third of the bands, within these limits."""
-
-_SAMPLED_PIXELS = 100_000
+LEAF_SIZE = 5
 
 
-def _training_rows(chips: Chips, folds: Folds) -> tuple[Floats, Floats, Floats]:
+def _training_rows(chips: Chips, folds: Folds) -> tuple[Floats, Floats, Integers]:
     """Return the predictors, the labels and the fold of some labels. Large labels are averaged."""
     if chips.cell == 1:
-        return *chips.sampled(_SAMPLED_PIXELS), folds.of_sample[:_SAMPLED_PIXELS].astype(float)
+        predictors, labels = chips.sampled(SAMPLED_PIXELS)
+        return forest_inputs(predictors, chips), labels, folds.of_sample[:SAMPLED_PIXELS]
     predictors, labels = chips.sampled(len(folds.of_sample))
     keys = np.c_[folds.units.of_sample, chips.sampled_scenes()]
-    _, rows = np.unique(keys, axis=0, return_inverse=True)
-
-    def means(values: Floats) -> Floats:
-        with np.errstate(invalid="ignore"):
-            sums = [
-                np.bincount(rows, np.nan_to_num(v)) / np.bincount(rows, v == v) for v in values.T
-            ]
-        return np.transpose(sums)
-
-    return means(predictors), means(labels), means(folds.of_sample[:, None].astype(float))[:, 0]
+    _, row_of_label, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    rows = LabelRows(np.argsort(row_of_label, kind="stable"), sizes)
+    inputs = rows.means(forest_inputs(predictors, chips))
+    return inputs, rows.means(labels), folds.of_sample[rows.middles]
 
 
 def _moments(forest: RandomForestRegressor, predictors: Floats) -> tuple[Floats, Floats]:
@@ -64,18 +55,13 @@ def forest_forecasts(
         if (rows & (row_folds != fold)).any():  # One of several targets may lie in a single fold.
             rows &= row_folds != fold
         forest = RandomForestRegressor(
-            TREES,
-            min_samples_leaf=LEAF_SIZE,
-            max_features=min(
-                predictors.shape[1], int(np.clip(predictors.shape[1] // 3, *_BANDS_PER_SPLIT))
-            ),
-            max_samples=min(LABELS_PER_TREE, int(rows.sum())),
-            n_jobs=cores(),
-            random_state=0,
+            **forest_settings(predictors[rows]), min_samples_leaf=LEAF_SIZE
         )
         forest.fit(predictors[rows], labels[rows, target])
         is_tested = held_out.fold == fold
-        mean[is_tested], variance[is_tested] = _moments(forest, held_out.predictors[is_tested])
+        mean[is_tested], variance[is_tested] = _moments(
+            forest, forest_inputs(held_out.predictors[is_tested], chips)
+        )
 
     def forecast(factor: float) -> Forecasts:
         widened = variance * factor**2

@@ -156,7 +156,6 @@ class RegressionLearning:
                 )
             ]
         self._has_quantiles = self._head is heads.Quantile
-        self._predictor_scaling = description.scaling(chips.pixel_sample)
         self._label_scaling = description.scaling(labels)
         self.targets = [
             structs.replace(target, label_sd=float(sd))
@@ -172,7 +171,7 @@ class RegressionLearning:
         return RegressionMember(
             architecture.build,
             self._head,
-            self._predictor_scaling,
+            self._chips.scaling,
             optional,
             self._label_scaling,
             self.targets,

@@ -26,7 +26,7 @@ from ...io.tags import Layer
 from ...statistics.mixtures import Mixture
 from ...statistics.moments import merge_moments
 from ...support.arrays import Floats
-from ..family import UNLIKENESS, Bands
+from ..family import UNLIKENESS, Bands, check_members
 
 SD_SHARE = 0.05
 """A faster precision may move a mean or a standard deviation by this share of the latter."""
@@ -53,11 +53,7 @@ def check_roles(wanted: Collection[str], members: int, why_no_variance: str | No
         if why_no_variance and roles.ROLES[role].needs_variance:
             possible = "MEAN and EPISTEMIC" if members > 1 else "MEAN"
             raise ImpossibleOutput(role.upper(), why_no_variance, f"ask only for {possible}")
-    if members == 1 and roles.EPISTEMIC.name in wanted:
-        raise Refusal(
-            "EPISTEMIC cannot be made from one member, because it shows how far members disagree. "
-            "Give two or more members, or leave that output out."
-        )
+    check_members(wanted, members)
 
 
 def _squared(units: str | None) -> str | None:
@@ -199,6 +195,12 @@ class RegressionLayers:
         self.band_groups = [partial(self._from_mixture, target) for target in range(distributions)]
 
     def _check_models(self) -> None:
+        for model in self._models:
+            if model.card.classes:
+                raise Refusal(
+                    f"{model.name} is a classifier, and this needs a model of numbers. Run it with "
+                    "“Predict classes” (classpredict)."
+                )
         why_no_variance = None
         if not variance_count(self._models):
             with_fewest = min(self._models, key=lambda model: model.card.variances)

@@ -1,12 +1,7 @@
-"""Find the layers that are scored for each scene, and read them window by window.
-
-A scene has a mean, and it may have a variance, quantiles and probabilities of exceedance. It may
-also have baselines, which are other products that the user's map is compared with.
-"""
+"""Read a scene's mean, the layers of its uncertainty and its baselines, window by window."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -17,14 +12,13 @@ from rasterio.windows import Window
 from ....jobs import roles
 from ....jobs.errors import Refusal
 from ...data.labels.truth import Truth
-from ...data.pairing import Located, pair
+from ...data.scored_files import SceneFiles, gather
 from ...data.targets import band_targets, check_units, select_like_mean
 from ...io.rasters.reading import Raster
 from ...io.rasters.resampling import aligned
-from ...io.tags import SCENE_FIELDS, Tags, check_alike
+from ...io.tags import check_alike
 from ...statistics.scores.scorer import Forecast
 from ...support.arrays import Floats, Integers
-from ...support.names import counted
 from .scored_bands import distribution_bands, positions_in_mean, select_in_baseline
 
 _MEAN, _VARIANCE = roles.MEAN.name, roles.VARIANCE.name
@@ -52,85 +46,9 @@ class ScoredLayers:
     quantile_levels: Sequence[float]
     thresholds: Sequence[float]
 
-
-def _tags(path: str) -> Tags:
-    with Raster(path) as raster:
-        return Tags.of(raster)
-
-
-def _match_to_means(means: Sequence[Located], paths: Sequence[str], parameter: str) -> list[str]:
-    """Return the path that belongs to each mean, in the order of the means.
-
-    Rasters are matched by the scene ids in their tags if that is possible, and otherwise by their
-    places and names. `parameter` is the id of the parameter that gave the paths.
-    """
-    if len(means) == 1:
-        return list(paths)
-    mean_tags, tags = [_tags(mean.path) for mean in means], [_tags(path) for path in paths]
-    for field in SCENE_FIELDS:
-        ids = [getattr(of_mean, field) for of_mean in mean_tags]
-        path_by_id = {getattr(own, field): path for own, path in zip(tags, paths, strict=True)}
-        if None not in path_by_id and len(path_by_id) == len(ids) and set(ids) == set(path_by_id):
-            return [path_by_id[scene_id] for scene_id in ids]
-    matched = []
-    paired = pair(means, [Located.of(path) for path in paths], parameter)
-    for mean, candidates in zip(means, paired, strict=True):
-        on_grid = [raster for raster in candidates if not mean.grid.difference(raster.grid)]
-        if len(on_grid) != 1:
-            raise Refusal(
-                f"{parameter} has {len(on_grid)} rasters that match {mean.name}. Give exactly one, "
-                "with the same CRS, extent and pixel size."
-            )
-        matched.append(on_grid[0].path)
-    return matched
-
-
-@dataclass(frozen=True)
-class SceneFiles:
-    """The files of one scene."""
-
-    mean: Located
-    others: dict[str, str]
-    """The paths of the map's variance, quantiles and probabilities, by role, if they are given."""
-    baselines: list[Located]
-
-
-def gather(layers: ScoredLayers) -> list[SceneFiles]:
-    """Sort the given layers by scene, and return the files of each scene."""
-    means = [Located.of(path) for path in layers.means]
-    others = {
-        role: _match_to_means(means, paths, parameter)
-        for role, parameter in _PARAMETERS.items()
-        if (paths := getattr(layers, parameter.lower()))
-    }
-    baselines = [Located.of(path) for path in layers.baselines]
-    if len(means) > 1 and baselines:
-        by_scene = pair(means, baselines, "BASELINES")
-    else:
-        by_scene = [baselines] * len(means)
-    for mean, of_scene in zip(means, by_scene, strict=True):
-        if baselines and not of_scene:
-            raise Refusal(
-                f"BASELINES has no raster for {mean.name}. Give one raster of each product for "
-                "every scene."
-            )
-        if len(of_scene) != len(by_scene[0]):
-            raise Refusal(
-                f"BASELINES has {counted(len(of_scene), 'raster')} for {mean.name} and "
-                f"{len(by_scene[0])} for {means[0].name}. Give one raster of each product for "
-                "every scene."
-            )
-    return [
-        SceneFiles(mean, {role: paths[index] for role, paths in others.items()}, by_scene[index])
-        for index, mean in enumerate(means)
-    ]
-
-
-def product_name(rasters: Sequence[Located]) -> str:
-    """Return one name for all the scenes of a product: rain_… for rain_01.tif and rain_02.tif."""
-    names = [raster.name for raster in rasters]
-    prefix = os.path.commonprefix(names)
-    return prefix if len(set(names)) == 1 else f"{prefix.rstrip('0123456789')}…"
+    def by_scene(self) -> list[SceneFiles]:
+        others = {role: (name, getattr(self, name.lower())) for role, name in _PARAMETERS.items()}
+        return gather(self.means, others, self.baselines)
 
 
 class SceneMaps:
@@ -140,7 +58,7 @@ class SceneMaps:
         self, files: SceneFiles, layers: ScoredLayers, truth: Truth, stack: ExitStack
     ) -> None:
         """Open and check the files, and find the targets of `truth` in them. `stack` closes them."""
-        self.mean = stack.enter_context(Raster(files.mean.path))
+        self.mean = stack.enter_context(Raster(files.main.path))
         self._others = {
             role: stack.enter_context(Raster(path)) for role, path in files.others.items()
         }

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 from typing import Any
 
 import numpy as np
-import rasterio.shutil
-from rasterio.enums import ColorInterp
-from rasterio.io import MemoryFile
 
 from ...support.arrays import Floats
 
@@ -30,19 +26,3 @@ def may_be_an_image(dataset: Any) -> bool:
     """Return False for weather fields, in which 0 in every band is common and real."""
     is_rain = any(_RAIN_UNITS.search(units or "") for units in dataset.units)
     return dataset.driver not in ("netCDF", "GRIB", "MEM") and not is_rain
-
-
-def holds_classes(dataset: Any) -> bool:
-    """Return whether a raster has a colour table, class names or a table of classes."""
-    if ColorInterp.palette in dataset.colorinterp or "flag_meanings" in dataset.tags(1):
-        return True
-    if dataset.count > 1 or dataset.driver == "MEM" or np.dtype(dataset.dtypes[0]).kind == "f":
-        return False
-    if os.path.exists(f"{dataset.name}.vat.dbf"):  # This is ArcGIS's attribute table.
-        return True
-    # rasterio cannot read class names or attribute tables, but GDAL copies them into a VRT.
-    with MemoryFile(ext=".vrt") as description:
-        rasterio.shutil.copy(dataset, description.name, driver="VRT")
-        text = description.read()
-    has_table_of_names = b'tableType="thematic"' in text and b"<Type>2</Type>" in text
-    return b"<CategoryNames>" in text or has_table_of_names

@@ -6,6 +6,7 @@ north or south, a pixel is half as wide as that. The true size is measured at th
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ....jobs.errors import Refusal
@@ -74,12 +75,16 @@ class PixelSize:
 
 
 def at_pixel_size(
-    source: BandSource, name: str, wanted: PixelSize | None, tolerance: float = TOLERANCE
+    source: BandSource,
+    name: str,
+    wanted: PixelSize | None,
+    tolerance: float = TOLERANCE,
+    coded: Sequence[int] = (),
 ) -> BandSource:
     """Return the source, resampled to a pixel size. Messages call the source `name`.
 
     The source is returned unchanged if its pixel size is within the tolerance, or if either size is
-    unknown.
+    unknown. The bands at the positions `coded` hold categories.
     """
     nominal, size = source.grid.pixel_size, true_pixel_size(source.grid)
     if wanted is None or nominal is None or size is None or wanted.fits(size, tolerance):
@@ -99,4 +104,4 @@ def at_pixel_size(
             "difference is too large for resampling; check the raster's CRS, and that it is the "
             "right raster."
         )
-    return Resampled(source, grid)
+    return Resampled(source, grid, coded=coded)

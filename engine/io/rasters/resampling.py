@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from affine import Affine
@@ -30,6 +31,9 @@ class Resampled:
     If the source's pixels are finer, they are averaged, and valid ones must cover at least half of
     the new pixel. If they are coarser, they are enlarged by the method `enlarge`. If `method` is
     given, it is used in both cases.
+
+    The bands at the positions `coded` hold classes or categories. They take the majority of finer
+    pixels, and the nearest of coarser ones.
     """
 
     def __init__(
@@ -38,7 +42,9 @@ class Resampled:
         grid: Grid,
         enlarge: Resampling = Resampling.bilinear,
         method: Resampling | None = None,
+        coded: Sequence[int] = (),
     ) -> None:
+        self._coded = list(coded)
         self.source, self.grid, self.count = source, grid, source.count
         self.ratio = _pixel_ratio(source.grid, grid)
         """How many of the source's pixels lie along one side of a new pixel."""
@@ -97,7 +103,7 @@ class Resampled:
         """
         place = self._in_own_longitudes(source_window, target_window)
 
-        def warp(array: Floats, method: Resampling) -> Floats:
+        def warp(array: Floats, method: Resampling, nodata: float | None = None) -> Floats:
             result = np.zeros((len(array), target_window.height, target_window.width), np.float32)
             reproject(
                 array,
@@ -107,17 +113,24 @@ class Resampled:
                 src_crs=self.source.grid.crs if self._changes_crs else _PLACEHOLDER_CRS,
                 dst_crs=self.grid.crs if self._changes_crs else _PLACEHOLDER_CRS,
                 resampling=method,
+                src_nodata=nodata,
             )
             return result
 
         values = read_around(self.source.grid, self.source.read, source_window)
         missing = np.isnan(values)
+        codes = values[self._coded]
         values[missing] = 0
         bands_share_mask = (missing == missing[0]).all()
         valid = (~missing[:1] if bands_share_mask else ~missing).astype(np.float32)
         weight = warp(valid, self._method)
         cover = weight if self._method == Resampling.average else warp(valid, Resampling.nearest)
-        return warp(values, self._method) / np.where(cover >= 0.5 - 1e-4, weight, np.nan)
+        result = warp(values, self._method) / np.where(cover >= 0.5 - 1e-4, weight, np.nan)
+        if self._coded:
+            method = Resampling.mode if self.ratio > 1.001 else Resampling.nearest
+            is_missing = np.isnan(result[self._coded])
+            result[self._coded] = np.where(is_missing, np.nan, warp(codes, method, np.nan))
+        return result
 
 
 def _window_transform(grid: Grid, window: Window) -> Affine:
@@ -148,6 +161,7 @@ def aligned(
     name: str,
     enlarge: Resampling = Resampling.nearest,
     method: Resampling | None = None,
+    coded: Sequence[int] = (),
 ) -> BandSource:
     """Return the source on a scene's grid, resampled if necessary. Messages call it `name`.
 
@@ -168,4 +182,4 @@ def aligned(
         grid = source_grid.scaled(width / grid.width, height / grid.height)
     if source_grid.difference(grid) is None:
         return source
-    return Resampled(source, grid, enlarge, method)
+    return Resampled(source, grid, enlarge, method, coded)

@@ -1,4 +1,4 @@
-"""Write a float32 GeoTIFF from pieces of any shape, in any order."""
+"""Write a GeoTIFF from pieces of any shape, in any order."""
 
 from __future__ import annotations
 
@@ -53,6 +53,10 @@ class RasterWriter:
     into whole chunks, which are compressed on all cores.
     """
 
+    _dtype = "float32"
+    _nodata: float = np.nan
+    _overview_resampling = Resampling.average
+
     def __init__(
         self,
         path: Path,
@@ -75,8 +79,8 @@ class RasterWriter:
             width=grid.width,
             height=grid.height,
             count=len(names),
-            dtype="float32",
-            nodata=np.nan,
+            dtype=self._dtype,
+            nodata=self._nodata,
             tiled=True,
             blockxsize=CHUNK,
             blockysize=CHUNK,
@@ -84,7 +88,7 @@ class RasterWriter:
             bigtiff="if_safer",
             endianness="little",
             sparse_ok=True,
-            **COMPRESSION,
+            **compression(self._dtype),
             **_georeferencing(grid),
         ) as dataset:
             dataset.descriptions = [name or "" for name in names]
@@ -92,10 +96,17 @@ class RasterWriter:
             dataset.update_tags(**tags)
             for band, own in enumerate(band_tags, 1):
                 dataset.update_tags(band, **own)
+            self._describe(dataset)
         self._file = ChunkFile(self._geotiff_path, self._count, grid.window)
         self._threads = cores()
         self._pool = ThreadPoolExecutor(self._threads)
         self._compressing: deque[tuple[int, Window, Future[bytes]]] = deque()
+
+    def _describe(self, dataset: Any) -> None:
+        """Add whatever else the header of the new file holds."""
+
+    def _compressed(self, values: Floats) -> bytes:
+        return compressed(values.astype(np.float32, copy=False))
 
     def write(self, window: Window, values: Floats, first_band: int = 0) -> None:
         """Write an array of (band, row, column), from `first_band` on, which is counted from 0.
@@ -116,8 +127,8 @@ class RasterWriter:
         self._file.add_part(window, part)
 
     def _compress(self, bands: range, chunk: Window, array: Floats) -> None:
-        for band, values in zip(bands, array.astype(np.float32, copy=False), strict=True):
-            self._compressing.append((band, chunk, self._pool.submit(compressed, values)))
+        for band, values in zip(bands, array, strict=True):
+            self._compressing.append((band, chunk, self._pool.submit(self._compressed, values)))
             self._store(leaving=_WAITING_CHUNKS_PER_CORE * self._threads)
 
     def _store(self, leaving: int) -> None:
@@ -137,32 +148,32 @@ class RasterWriter:
                 for chunk, array in gatherer.rest():
                     self._compress(bands, chunk, array)
             self._store(leaving=0)
-            self._file.complete(compressed(np.full((CHUNK, CHUNK), np.nan, np.float32)))
+            self._file.complete(self._compressed(np.full((CHUNK, CHUNK), np.nan, np.float32)))
         if self._geotiff_path != self._path:
             try:
-                _copy_as_cog(self._geotiff_path, self._path, self._count)
+                _copy_as_cog(self._geotiff_path, self._path, self._count, self._overview_resampling)
             except (CPLE_BaseError, OverviewCreationError) as error:
                 raise OSError(errno.EIO, str(error)) from error
             _check_complete(self._path)
             self._geotiff_path.unlink()
 
 
-def _add_overviews(path: Path) -> None:
+def add_overviews(path: Path, resampling: Resampling) -> None:
     """Add the overviews that a Cloud Optimized GeoTIFF has. They are made one band at a time."""
     with rasterio.open(path, "r+", num_threads=cores()) as dataset:
-        levels = ((max(dataset.shape) - 1) // _COG_CHUNKS[0]).bit_length()
-        dataset.build_overviews([2 << level for level in range(levels)], Resampling.average)
+        if levels := ((max(dataset.shape) - 1) // _COG_CHUNKS[0]).bit_length():
+            dataset.build_overviews([2 << level for level in range(levels)], resampling)
     for level in range(levels):
         _check_complete(path, overview_level=level)
 
 
-def _copy_as_cog(source: Path, target: Path, bands: int) -> None:
+def _copy_as_cog(source: Path, target: Path, bands: int, resampling: Resampling) -> None:
     """Copy a GeoTIFF into a Cloud Optimized one. It may get overviews on the way."""
     fitting = (side for side in _COG_CHUNKS if bands * side**2 <= _COG_CHUNK_VALUES)
     side = next(fitting, _COG_CHUNKS[-1])
     has_many_bands = side < _COG_CHUNKS[0]
     if has_many_bands:  # GDAL would make the overviews of all bands at once.
-        _add_overviews(source)
+        add_overviews(source, resampling)
     rasterio.shutil.copy(
         source,
         target,
@@ -172,7 +183,7 @@ def _copy_as_cog(source: Path, target: Path, bands: int) -> None:
         level=1,
         predictor="yes",
         overviews="force_use_existing" if has_many_bands else "auto",
-        overview_resampling="average",
+        overview_resampling=resampling.name,
         bigtiff="if_safer",
         # Each thread holds a chunk.
         num_threads=max(1, min(cores(), 8 * _COG_CHUNK_VALUES // (bands * side**2))),

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ....jobs.errors import Refusal
 from ...support.arrays import Floats
+from ...support.names import listed
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "?", "."])
 """The texts that stand for a missing value, in lower case."""
@@ -20,8 +21,6 @@ _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{}\d{{3}})+"
 
 NODATA_MAGNITUDE = 3e38
 """A value this large, near the limit of float32, counts as missing."""
-
-_MAX_LISTED_FIELDS = 30
 
 
 def field_key(name: str) -> str:
@@ -38,12 +37,6 @@ def matching_fields(name: str, fields: Sequence[str]) -> list[str]:
         return [name]
     pattern = re.escape(field_key(name)).replace("\ufffd", r"(?:[^\x00-\x7f]+|ss)")
     return [field for field in fields if re.fullmatch(pattern, field_key(field))]
-
-
-def listed(fields: Sequence[str]) -> str:
-    """Return the names of the fields for a message. A long list is cut short."""
-    text = ", ".join(fields[:_MAX_LISTED_FIELDS])
-    return f"{text}, …" if len(fields) > _MAX_LISTED_FIELDS else text or "none"
 
 
 def find_field(name: str, fields: Sequence[str], table: str) -> str:
@@ -111,6 +104,22 @@ def _parse_numbers(texts: list[str], field: str, table: str, usual_mark: str | N
     return np.array([parsed.get(text, np.nan) for text in texts])
 
 
+def texts_of(column: Any) -> list[str]:
+    """Return an Arrow column's values as texts, without spaces around them. A null gives ""."""
+    return ["" if value is None else str(value).strip() for value in column.to_pylist()]
+
+
+def holds_words(column: Any) -> bool:
+    """Return whether most of a column's different values are words, and not numbers."""
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return False
+    if pa.types.is_boolean(column.type) or pa.types.is_null(column.type):
+        return False
+    texts = [text for text in texts_of(column.unique()) if text.casefold() not in MISSING]
+    is_number = [bool(re.fullmatch(r"[-+−]?[\d\s.,'’]+([eE][-+]?\d+)?", text)) for text in texts]
+    return 2 * sum(is_number) < len(texts)
+
+
 def numbers(column: Any, field: str, table: str, usual_mark: str | None = None) -> Floats:
     """Return an Arrow column as float64, with NaN for missing values.
 
@@ -120,6 +129,5 @@ def numbers(column: Any, field: str, table: str, usual_mark: str | None = None) 
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         values = column.cast(pa.float64(), safe=False).to_numpy()
     else:
-        texts = ["" if value is None else str(value).strip() for value in column.to_pylist()]
-        values = _parse_numbers(texts, field, table, usual_mark)
+        values = _parse_numbers(texts_of(column), field, table, usual_mark)
     return np.where(np.abs(values) < NODATA_MAGNITUDE, values, np.nan)

@@ -12,9 +12,9 @@ from rasterio.errors import CRSError
 
 from ....jobs.errors import Refusal
 from ...support.arrays import Floats, Mask
+from ...support.names import listed
 from ..assumptions import current_assumptions
 from .coordinates import USUAL_NAMES, degree_pairs, map_pairs
-from .fields import listed
 from .table import Table, read_table
 
 DEGREES = CRS.from_epsg(4326)

@@ -5,6 +5,7 @@ Neighbouring pixels share their errors, so whole blocks of ground are drawn, not
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,15 +25,16 @@ _LEAST_BLOCKS = 8
 
 _DRAWS = 2000
 
-_SCORE_NAMES = ("rmse", "mae", "crps")
-"""The scores that come from the three losses, in the order in which `add` takes the losses."""
-
 
 class BlockBootstrap:
     """Sums the maps' losses in small squares, and joins the squares into blocks at the end."""
 
-    def __init__(self, pixels: int) -> None:
-        """`pixels` is the number of pixels in all scenes together."""
+    def __init__(self, pixels: int, names: Sequence[str] = ("rmse", "mae", "crps")) -> None:
+        """`pixels` is the number of pixels in all scenes together.
+
+        Each score in `names` is the mean of one loss, except that "rmse" is the root of that mean.
+        """
+        self._names = names
         self._side = max(1, int(np.sqrt(pixels / _SQUARES)))
         self._places: list[Integers] = []
         """For each batch, the scene, row and column of each square that has samples."""
@@ -42,8 +44,7 @@ class BlockBootstrap:
     def add(self, scene: int, rows: Integers, columns: Integers, losses: Floats) -> None:
         """Add a batch of samples, which lie at these rows and columns of a scene.
 
-        `losses` has the shape (map, loss, sample). The three losses are the squared error, the
-        absolute error and the CRPS.
+        `losses` has the shape (map, loss, sample). The losses are in the order of their names.
         """
         y, x = rows // self._side, columns // self._side
         width = int(np.ptp(x)) + 1
@@ -71,7 +72,7 @@ class BlockBootstrap:
         return np.array([np.bincount(blocks, column) for column in columns], float).T
 
     def differences(self, index: int) -> dict[str, Any]:
-        """Return the first map's RMSE, MAE and CRPS minus those of the map at `index`.
+        """Return the first map's scores minus those of the map at `index`.
 
         Each comes as a dictionary with the `difference`, and the `low` and `high` ends of its
         95 % confidence interval.
@@ -81,10 +82,10 @@ class BlockBootstrap:
         draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _DRAWS)
         # The first row is for the blocks as they are, and each further row is for one draw.
         totals = np.vstack([sums.sum(axis=0), draws @ sums])
-        scores = (totals[:, 1:] / totals[:, :1]).reshape(len(totals), -1, len(_SCORE_NAMES))
-        scores[..., 0] **= 0.5  # This turns the mean squared error into the RMSE.
+        scores = (totals[:, 1:] / totals[:, :1]).reshape(len(totals), -1, len(self._names))
+        scores **= [0.5 if name == "rmse" else 1 for name in self._names]
         differences = {}
-        for name, values in zip(_SCORE_NAMES, (scores[:, 0] - scores[:, index]).T, strict=True):
+        for name, values in zip(self._names, (scores[:, 0] - scores[:, index]).T, strict=True):
             ends: list[Any] = np.percentile(values[1:], (2.5, 97.5)).tolist()
             if count < _LEAST_BLOCKS:
                 ends = [Undefined(f"the labels lie in only {counted(count, 'block')}")] * 2

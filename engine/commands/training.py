@@ -1,0 +1,187 @@
+"""What `train` and `classtrain` share: reading the labelled scenes, and saving what was trained."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...jobs.errors import Refusal
+from ...jobs.job import Results
+from ...jobs.train import TrainingOptions
+from ...models.format.card import Provenance
+from ...models.format.model import as_ensemble, to_file
+from ..data.categories import coded_positions, find_categories
+from ..data.chips import Chips
+from ..data.cutting import SceneReading
+from ..data.folds import Folds
+from ..data.gaps import choose_optional_bands
+from ..data.labels.rasters import RasterLabels
+from ..data.labels.truth import Truth
+from ..data.pairing import Located
+from ..data.scenes import refuse_layers_as_scenes
+from ..io.outputs import Outputs
+from ..io.rasters.pixel_sizes import PixelSize
+from ..io.rasters.reading import Content, Raster
+from ..support.feedback import Feedback, Stage
+from ..support.names import counted, file_name, safe_stem
+from ..support.version import version
+from ..training.budget import TimeBudget
+
+if TYPE_CHECKING:
+    from ...models.networks.architectures import Architecture
+    from ..families.family import Learning
+    from ..training.devices import Device
+    from ..training.ensemble import TrainedEnsemble
+    from ..training.learner import TrainingRun
+
+_READING_DONE = 0.05
+"""The position of the progress bar when the scenes have been read."""
+
+_TRAINING_DONE = 0.95
+"""The position of the progress bar when the ensemble has been trained."""
+
+_MOST_NAMED_FILES = 20
+
+
+def scene_reading(job: TrainingOptions, scenes: Sequence[Located]) -> SceneReading:
+    """Return the bands and the pixel size with which all scenes are read.
+
+    The band names are those of the first scene. The pixel size is RESOLUTION, or else that of the
+    first scene that has a CRS.
+    """
+    with Raster(scenes[0].path, Content.PREDICTORS) as first:
+        first.select(job.bands or first.bands)
+        coded = coded_positions(first, job.categorical)
+        reading = SceneReading(first.names, job.bands, first.name, None, coded=coded)
+    sizes = [scene.grid.pixel_size for scene in scenes]
+    if not job.resolution:
+        first_size = next(filter(None, (PixelSize.of(scene.grid) for scene in scenes)), None)
+        return replace(reading, pixel_size=first_size)
+    if not all(sizes):
+        raise Refusal(
+            f"{scenes[sizes.index(None)].name} has no CRS, and so no pixel size to change; "
+            "assign it a CRS, or leave RESOLUTION empty."
+        )
+    return replace(reading, pixel_size=PixelSize((job.resolution, job.resolution)), tolerance=1e-3)
+
+
+def _member_files(job: TrainingOptions) -> list[str]:
+    """Return the path of each member's own model file, if MEMBER_FOLDER is set."""
+    if not job.member_folder:
+        return []
+    names = [f"{safe_stem(job.model)}_member{n}.onnx" for n in range(1, job.members + 1)]
+    return [str(Path(job.member_folder, name)) for name in names]
+
+
+@dataclass
+class Training:
+    """A training whose scenes have been read."""
+
+    job: TrainingOptions
+    chips: Chips
+    device: Device
+    budget: TimeBudget
+    report_path: Path | None
+    feedback: Feedback
+    trained: TrainedEnsemble[Any] | None = None
+
+    def train(
+        self,
+        learning: Learning[Any, Any],
+        folds: Folds,
+        first: Architecture,
+        further: Architecture | None,
+    ) -> tuple[TrainedEnsemble[Any], TrainingRun]:
+        """Train the ensemble. `further` replaces the `first` architecture where it is better."""
+        from ..training.ensemble import train_ensemble
+        from ..training.learner import TrainingRun
+
+        job, feedback = self.job, self.feedback
+        feedback.info(
+            f"There are {self.chips.label_count:,} labelled pixels. They are split into "
+            f"{folds.count} groups, in {folds.block_count} blocks of ground. Each member holds "
+            "out one group, to be tested on, and learns from the others."
+        )
+        if folds.is_map_out_of_reach:
+            feedback.info(
+                "The labels lie in a small part of the scenes, so the error bars are tested "
+                "only for the ground between them. Labels from further away would test more."
+            )
+        feedback.info(f"Training {counted(job.members, 'member')} on {self.device}.")
+        run = TrainingRun(self.chips, folds, self.device, job.seed)
+        scenes, labels = (
+            [file_name(path) for path in paths[:_MOST_NAMED_FILES]]
+            for paths in (job.inputs, job.labels or [job.points or ""])
+        )
+        provenance = Provenance(
+            date.today().isoformat(),
+            version(),
+            scenes,
+            labels,
+            len(job.inputs),
+            folds.count,
+            folds.block_count,
+        )
+        progress = Stage(feedback, _READING_DONE, _TRAINING_DONE)
+        self.trained = train_ensemble(
+            learning,
+            [first] * job.members,
+            run,
+            self.budget,
+            bool(job.report),
+            progress,
+            further,
+            provenance,
+        )
+        return self.trained, run
+
+
+@contextmanager
+def training(
+    job: TrainingOptions,
+    scenes: Sequence[Located],
+    truth: Truth,
+    reading: SceneReading,
+    budget: TimeBudget,
+    feedback: Feedback,
+    other_files: Sequence[str] = (),
+) -> Iterator[Training]:
+    """Read the labelled scenes, and yield their training. What it has trained is saved on exit."""
+    labels_of_scene = truth.paths_of_scene if isinstance(truth, RasterLabels) else None
+    refuse_layers_as_scenes(scenes, job.bands, labels_of_scene)
+    input_files = [*truth.files, *other_files, *(file for scene in scenes for file in scene.files)]
+    with Outputs(input_files, feedback) as outputs:
+        model_path = outputs.stage(job.model)
+        report_path = outputs.stage(job.report) if job.report else None
+        member_paths = [outputs.stage(path) for path in _member_files(job)]
+
+        # PyTorch takes seconds to import, so it is imported after the quick checks of the input.
+        from ..training.devices import choose_device, limited_threads
+
+        device = choose_device(job.device, feedback)
+        scratch = outputs.scratch(job.model)
+        with limited_threads(), closing(Chips(reading, scenes, truth, scratch)) as chips:
+            chips.read(budget.reading_deadline, Stage(feedback, 0, _READING_DONE))
+            choose_optional_bands(chips, feedback)
+            find_categories(chips, feedback)
+            yield (begun := Training(job, chips, device, budget, report_path, feedback))
+        if begun.trained is None:
+            raise AssertionError("Nothing has been trained.")
+        model_path.write_bytes(to_file(as_ensemble(begun.trained.members)).SerializeToString())
+        for path, member in zip(member_paths, begun.trained.members, strict=False):
+            path.write_bytes(to_file(member).SerializeToString())
+    for checkpoint in begun.trained.checkpoints:
+        checkpoint.remove()
+
+
+def results_of(job: TrainingOptions) -> Results:
+    results: Results = {"MODEL": job.model}
+    if job.member_folder:
+        results |= {"MEMBER_FOLDER": job.member_folder, "MEMBER_MODELS": _member_files(job)}
+    if job.report:
+        results["REPORT"] = job.report
+    return results

@@ -1,0 +1,1 @@
+"""Classification: a probability for each class at each pixel."""
