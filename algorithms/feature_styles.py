@@ -16,8 +16,8 @@ from qgis import core
 from qgis.core import Qgis, QgsExpression
 
 from ..jobs.kinds import split_layer
-from ..jobs.tags import TOTAL_UNITS_TAG, UNITS_TAG
-from .raster_styles import VALUES, Style, ramp
+from ..jobs.tags import IS_CHANGE_TAG, TOTAL_UNITS_TAG, UNITS_TAG
+from .raster_styles import CHANGES, VALUES, Style, ramp
 
 _SAMPLE_ROWS = 5000
 """A style is chosen from at most this many rows. Reading more would freeze the window."""
@@ -76,11 +76,18 @@ def _put_on_time_slider(layer: Any, field: str) -> None:
     temporal.setIsActive(True)
 
 
-def _colour(layer: Any, field: str, values: list[float], units: str) -> None:
-    """Colour the features in five classes of equal counts. The outer classes have no limit."""
-    method = core.QgsClassificationQuantile()
+def _colour(layer: Any, field: str, values: list[float], units: str, is_change: bool) -> None:
+    """Colour the features in five classes: of equal counts, or for changes evenly around zero.
+
+    The outer classes have no limit.
+    """
+    method: Any = core.QgsClassificationQuantile()
+    count = min(5, len(set(values)))
+    if is_change:
+        reach = max(map(abs, values)) or 1
+        method, values, count = core.QgsClassificationEqualInterval(), [-reach, reach], 5
     method.setLabelPrecision(max(0, 2 - math.floor(math.log10(max(values) - min(values) or 1))))
-    classes = method.classes(values, min(5, len(set(values))))
+    classes = method.classes(values, count)
     renderer = core.QgsGraduatedSymbolRenderer(field)
     for index, value_class in enumerate(classes):
         low = value_class.lowerBound() if index > 0 else -_NO_LIMIT
@@ -90,7 +97,7 @@ def _colour(layer: Any, field: str, values: list[float], units: str) -> None:
             symbol.setSize(4)
         label = f"{value_class.label()} {units}".strip()
         renderer.addClassRange(core.QgsRendererRange(low, high, symbol, label))
-    renderer.updateColorRamp(ramp(VALUES))
+    renderer.updateColorRamp(ramp(CHANGES if is_change else VALUES))
     layer.setRenderer(renderer)
 
 
@@ -128,7 +135,7 @@ def _label(layer: Any, field: str, sd_field: str, sds: list[float], units: str) 
     layer.setCustomProperty(_OWN_LABEL, expression)
 
 
-def _style(layer: Any, units: dict[str, str]) -> None:
+def _style(layer: Any, units: dict[str, str], is_change: bool) -> None:
     """Style a layer of zones or forecasts, and its attribute table.
 
     `units` holds the units of the fields `mean` and `total`. Either may be an empty string.
@@ -158,7 +165,7 @@ def _style(layer: Any, units: dict[str, str]) -> None:
     shown = "total" if _numbers(rows, fields.get("total")) else "mean"
     if not layer.isSpatial() or not (values := _numbers(rows, fields[shown])):
         return
-    _colour(layer, fields[shown], values, units[shown])
+    _colour(layer, fields[shown], values, units[shown], is_change)
     sds = _numbers(rows, fields.get(f"{shown}_sd"))
     if sds and layer.featureCount() <= _MOST_LABELLED:
         _label(layer, fields[shown], fields[f"{shown}_sd"], sds, units[shown])
@@ -170,4 +177,4 @@ def feature_style(source: str) -> Style:
     with gdal.OpenEx(path, gdal.OF_VECTOR) as dataset:
         tags = (dataset.GetLayerByName(name) if name else dataset.GetLayer(0)).GetMetadata()
     units = {"mean": tags.get(UNITS_TAG, ""), "total": tags.get(TOTAL_UNITS_TAG, "")}
-    return partial(_style, units=units)
+    return partial(_style, units=units, is_change=IS_CHANGE_TAG in tags)

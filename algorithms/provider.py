@@ -41,10 +41,10 @@ class Provider(QgsProcessingProvider):
         return ["tif"]
 
     def supportedOutputVectorLayerExtensions(self) -> list[str]:
-        return ["gpkg", "csv"]
+        return ["gpkg", "csv", "xlsx"]
 
     def supportedOutputTableExtensions(self) -> list[str]:
-        return ["gpkg", "csv"]
+        return ["gpkg", "csv", "xlsx"]
 
     def supportsNonFileBasedOutput(self) -> bool:
         return False

@@ -25,11 +25,15 @@ Style = Callable[[Any], None]
 """A function that styles a layer. It must be quick, because it runs on the main thread."""
 
 VALUES = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")  # viridis
+CHANGES = ("#8c510a", "#d8b365", "#f5f5f5", "#5ab4ac", "#01665e")  # from loss to gain
 _UNCERTAINTY = ("#fcfdbf", "#fe9f6d", "#de4968", "#8c2981", "#3b0f70", "#000004")  # magma, reversed
 _PROBABILITY = ("#f7fbff", "#c6dbef", "#6baed6", "#2171b5", "#08306b")
 _APPLICABILITY = ("#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b")
 _TRUE_COLOUR_BANDS = {"Red": "red|b0?4", "Green": "green|b0?3", "Blue": "blue|b0?2"}
 """For each colour, a pattern for the name of its band: the colour, or the band of Sentinel-2."""
+
+_CHANGE_TAIL = 0.002
+"""Real change is rare, so its stretch leaves out only this share. Otherwise it would show noise."""
 
 _SAMPLE_SIDE = 400
 """A stretch is chosen from a sample of at most this many rows and columns."""
@@ -65,15 +69,15 @@ def _decimal_places(low: float, high: float) -> int:
     return max(0, 2 - math.floor(math.log10(high - low)))
 
 
-def _stretch(band: Any) -> tuple[float, float]:
-    """Return the rounded 2nd and 98th percentiles of a sample of a band.
+def _stretch(band: Any, tail: float = 0.02) -> tuple[float, float]:
+    """Return the rounded ends of a sample of a band, without this share of it on each side.
 
     If they are equal, a wider range is returned.
     """
     size = {"buf_xsize": min(_SAMPLE_SIDE, band.XSize), "buf_ysize": min(_SAMPLE_SIDE, band.YSize)}
     data = band.ReadRaster(**size, buf_type=gdal.GDT_Float32)
     values = sorted(filter(math.isfinite, memoryview(data).cast("f"))) or [0.0]
-    low, high = values[len(values) // 50], values[-1 - len(values) // 50]
+    low, high = values[int(tail * len(values))], values[-1 - int(tail * len(values))]
     if low == high:
         low, high = values[0], values[-1]
     if low == high:
@@ -157,4 +161,7 @@ def raster_style(dataset: Any) -> Style:
         return class_style(dataset)
     colours = VALUES if role.shows == "values" else _UNCERTAINTY
     scale = _FIXED_SCALES.get(role.shows) or _Scale(colours, *_stretch(band))
+    if role.shows == "values" and dataset.GetMetadataItem("TERRASIGMA_BEFORE"):
+        reach = max(abs(end) for end in _stretch(band, _CHANGE_TAIL))
+        scale = _Scale(CHANGES, -reach, reach)
     return partial(_paint_ramp, scale=scale, units=band.GetUnitType())

@@ -69,7 +69,7 @@ def _cost(case: Case, model: str) -> str:
     return f"{ensemble.graph([bands], outputs).footprint.flops / 1e3:.0f}"
 
 
-def _whole(path: str | Path, like: str | None = None) -> np.ndarray:
+def whole(path: str | Path, like: str | None = None) -> np.ndarray:
     """All bands of a raster, on its own grid or on that of another."""
     with Raster(str(path)) as raster, Raster(like or str(path)) as other:
         return aligned(raster, other.grid, "").read(other.grid.window)
@@ -78,9 +78,9 @@ def _whole(path: str | Path, like: str | None = None) -> np.ndarray:
 def _fair_coverage(case: Case, layers: dict[str, Any]) -> float:
     """Of the 90 % interval, where a label of zero takes a random place in the probability of zero."""
     [path], [labels] = layers["QUANTILES"], case.truth("test")["labels"]
-    observed, quantiles = _whole(labels, path)[0], _whole(path)
+    observed, quantiles = whole(labels, path)[0], whole(path)
     low, high = (quantiles[np.abs(np.subtract(CRPS_LEVELS, p)).argmin()] for p in (0.05, 0.95))
-    dry = 1 - _whole(path.replace("_quantiles", "_exceedance"))[0]
+    dry = 1 - whole(path.replace("_quantiles", "_exceedance"))[0]
     if_dry = (dry.clip(0.05, 0.95) - 0.05) / dry.clip(0.05)
     covered = np.where(observed == 0, if_dry, (low <= observed) & (observed <= high))
     return float(covered[~np.isnan(observed + low)].mean())
@@ -93,9 +93,9 @@ def _lake_and_felling(case: Case, model: str) -> dict[str, float]:
     mapped mean gets the pixels of that with the lowest.
     """
     terrasigma.predict(input=case.scenes[0], models=model, mean="mean.tif", sd="sd.tif")
-    bands, before = _whole(case.scenes[0]), _whole("mean.tif")[0]
+    bands, before = whole(case.scenes[0]), whole("mean.tif")[0]
     is_lake = bands[3] < np.nanmedian(bands[3]) / 4
-    label_sd = np.nanstd(_whole(case.truth("train")["labels"][0], "mean.tif"))
+    label_sd = np.nanstd(whole(case.truth("train")["labels"][0], "mean.tif"))
     stands = sliding_window_view(before, (_STAND, _STAND)).mean((2, 3))
     (top, left), (row, column) = (
         np.unravel_index(pick(stands), stands.shape) for pick in (np.nanargmax, np.nanargmin)
@@ -107,10 +107,10 @@ def _lake_and_felling(case: Case, model: str) -> dict[str, float]:
     with rasterio.open("felled.tif", "w", **profile) as file:
         file.write(bands)
     terrasigma.predict(input="felled.tif", models=model, mean="after.tif")
-    change = _whole("after.tif")[0] - before
+    change = whole("after.tif")[0] - before
     felling = abs(np.nansum(change[felled]))
     change[max(0, top - 2) : top + _STAND + 2, max(0, left - 2) : left + _STAND + 2] = 0
-    lake = _whole("sd.tif")[0][is_lake].min() / label_sd
+    lake = whole("sd.tif")[0][is_lake].min() / label_sd
     return {"lake": float(lake), "felling": float(np.nansum(np.abs(change)) / felling)}
 
 
@@ -118,11 +118,11 @@ def square_errors(mean: str, variance: str, labels: Path, side: int) -> np.ndarr
     """Of fully labelled squares: the mean's error, its sd, and its sd if pixels were independent."""
     with Raster(mean) as own, Raster(variance) as spread, Raster(str(labels)) as truth:
         grid = own.grid
-        whole = [source.read(grid.window)[0] for source in (aligned(truth, grid, ""), spread)]
+        arrays = [source.read(grid.window)[0] for source in (aligned(truth, grid, ""), spread)]
     rows, columns = grid.height // side, grid.width // side
     observed, variances = (
         a[: rows * side, : columns * side].reshape(rows, side, columns, side).mean((1, 3), float)
-        for a in whole
+        for a in arrays
     )
     y, x = np.nonzero(~np.isnan(observed + variances))
     if not len(x):

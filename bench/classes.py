@@ -31,7 +31,7 @@ def measure(case: ClassCase, seed: int = 0, scene: Path | None = None) -> dict[s
 
 
 def speed(class_model: str, side: int = 6144) -> None:
-    """Time a classifier of raleigh beside a model of numbers, with the same network on the same bands."""
+    """Time a classifier of raleigh beside a model of numbers with the same network and bands."""
     raleigh = next(case for case in CLASS_CASES if case.name == "raleigh")
     training = load(class_model).card.training
     options = {"architecture": training and training.architecture.split(",")[0], "minutes": 0.5}

@@ -20,6 +20,7 @@ PARTS = (
     "interfaces",
     "accuracy",
     "classes",
+    "totals",
     "error_bars",
     "stations",
 )

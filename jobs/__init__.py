@@ -6,10 +6,12 @@ these classes. They use only the standard library, so both QGIS and the engine c
 
 from __future__ import annotations
 
+from .change import Change
 from .classevaluate import ClassEvaluate
 from .classpredict import ClassPredict
 from .classtrain import ClassTrain
 from .distill import Distill
+from .estimate import Estimate
 from .evaluate import Evaluate
 from .importmodel import ImportModel
 from .job import Job
@@ -17,11 +19,13 @@ from .merge import Merge
 from .modelinfo import ModelInfo
 from .predict import Predict
 from .predictlayers import PredictLayers
+from .sample import Sample
 from .setup import Setup
 from .stack import Stack
 from .stationpredict import StationPredict
 from .stationtrain import StationTrain
 from .train import Train
+from .uncertaintymap import UncertaintyMap
 from .zonal import Zonal
 
 JOBS: dict[str, type[Job]] = {
@@ -30,6 +34,8 @@ JOBS: dict[str, type[Job]] = {
         Train,
         Predict,
         PredictLayers,
+        Change,
+        UncertaintyMap,
         ClassTrain,
         ClassPredict,
         Merge,
@@ -37,6 +43,8 @@ JOBS: dict[str, type[Job]] = {
         Evaluate,
         ClassEvaluate,
         Zonal,
+        Sample,
+        Estimate,
         StationTrain,
         StationPredict,
         Distill,

@@ -253,9 +253,9 @@ class RasterDestination(Destination):
 
 @dataclass(frozen=True)
 class VectorDestination(Destination):
-    """A CSV file or a GeoPackage. In a GeoPackage, `|layername=…` names the layer to write."""
+    """A CSV or XLSX file, or a GeoPackage. In a GeoPackage, `|layername=…` names the layer to write."""
 
-    suffixes: tuple[str, ...] = (".gpkg", ".csv")
+    suffixes: tuple[str, ...] = (".gpkg", ".csv", ".xlsx")
 
     def _parse_one(self, raw: Any) -> str:
         path, layer = split_layer(FilePath()._parse_one(raw))

@@ -8,6 +8,9 @@ MAX_MEMBERS = 100
 MAX_CLASSES = 200
 """The most classes of one model, and the most categories in one of its bands."""
 
+MAX_SAMPLE = 20_000
+"""The most points that one sample can be drawn with."""
+
 MAX_CODE = 65_534
 """The highest code of a class."""
 

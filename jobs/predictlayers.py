@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .job import ExtraResult, Job, parameter
 from .kinds import Choice, FolderDestination, RasterInput
 from .predict import DistributionOptions
-from .roles import CLASSES, CONFIDENCE, MEAN, ROLES, VARIANCE
+from .roles import CLASSES, CONFIDENCE, LOSS_PROBABILITY, MEAN, ROLES, VARIANCE
 
 FOR_NUMBERS, FOR_CLASSES = (MEAN.name, VARIANCE.name), (CLASSES.name, CONFIDENCE.name)
 """The layers that are always written."""
@@ -55,7 +55,14 @@ class PredictLayers(DistributionOptions, _Scenes):
     )
 
     layers: tuple[str, ...] = parameter(
-        Choice(tuple(name for name in ROLES if name not in FOR_NUMBERS + FOR_CLASSES), many=True),
+        Choice(
+            tuple(
+                name
+                for name in ROLES
+                if name not in (*FOR_NUMBERS, *FOR_CLASSES, LOSS_PROBABILITY.name)
+            ),
+            many=True,
+        ),
         "Further layers",
         "Choose what to write besides the mean and the total variance: sd (the standard "
         "deviation), aleatoric, epistemic, quantiles, exceedance or applicability. A classifier "

@@ -32,8 +32,11 @@ EXCEEDANCE = Role("exceedance", "probability", needs_variance=True, band_tag="TH
 APPLICABILITY = Role("applicability", "applicability")
 CLASSES = Role("classes", "classes")
 PROBABILITIES = Role("probabilities", "probability", band_tag="CLASS")
+LOSS_PROBABILITY = Role("loss_probability", "probability", needs_variance=True)
 CONFIDENCE = Role("confidence", "confidence")
 
 REGRESSION = (MEAN, VARIANCE, SD, ALEATORIC, EPISTEMIC, QUANTILES, EXCEEDANCE)
 CLASSIFICATION = (CLASSES, PROBABILITIES, CONFIDENCE, EPISTEMIC)
-ROLES = {role.name: role for role in (*REGRESSION, APPLICABILITY, *CLASSIFICATION)}
+ROLES = {
+    role.name: role for role in (*REGRESSION, APPLICABILITY, *CLASSIFICATION, LOSS_PROBABILITY)
+}

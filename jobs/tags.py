@@ -14,6 +14,9 @@ CATEGORICAL_TAG = "TERRASIGMA_CATEGORICAL"
 CLASSES_TAG = "TERRASIGMA_CLASSES"
 """The tag that lists a layer's classes in JSON, each with its code, name and colour."""
 
+IS_CHANGE_TAG = "TERRASIGMA_IS_CHANGE"
+"""The metadata key of a GeoPackage layer whose values are changes, and so are styled around zero."""
+
 ROW_FIELD = "terrasigma_row"
 """The row id field of a layer that the plugin has exported. It is not one of the user's fields."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from .bounds import bound_parameter, check_bounds
 from .errors import Refusal
@@ -23,6 +24,17 @@ from .limits import MAX_MEMBERS
 from .predict import BANDS, device_parameter
 
 DISTRIBUTIONS = Choice(("auto", "normal", "quantile"))
+
+
+def seed_parameter(effect: str) -> Any:
+    """Declare the parameter SEED. `effect` is a sentence on what the same seed gives."""
+    return parameter(
+        Number(0, 2**31 - 1, whole=True),
+        "Seed",
+        f"The seed is the starting point of the random numbers. {effect}",
+        default=0,
+        advanced=True,
+    )
 
 
 @dataclass(frozen=True)
@@ -73,13 +85,8 @@ class TrainingOptions(Labelled):
         "one anyway.",
         advanced=True,
     )
-    seed: int = parameter(
-        Number(0, 2**31 - 1, whole=True),
-        "Seed",
-        "The seed is the starting point of the random numbers. On the same CPU, and without a time "
-        "limit, the same seed gives the same model.",
-        default=0,
-        advanced=True,
+    seed: int = seed_parameter(
+        "On the same CPU, and without a time limit, the same seed gives the same model."
     )
     device: str = device_parameter()
     model: str = parameter(

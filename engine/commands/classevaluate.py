@@ -11,16 +11,15 @@ from typing import Any
 from rasterio.windows import Window
 
 from ...jobs.classevaluate import ClassEvaluate
-from ...jobs.errors import Refusal
 from ...jobs.job import Results
 from ...jobs.roles import PROBABILITIES
-from ..data.labels.classes import open_class_truth, read_legend
+from ..data.labels.classes import matched_to_map, open_class_truth, read_legend, recoded
 from ..data.labels.settings import LabelSettings
 from ..data.labels.subsets import of_own_date
 from ..data.labels.truth import Truth
 from ..data.scored_files import SceneFiles, gather, product_names
-from ..families.classification.scored_maps import ClassMaps, ClassTally, recoded, recoding
-from ..io.legends import Legend, name_key
+from ..families.classification.scored_maps import ClassMaps, ClassTally
+from ..io.legends import Legend
 from ..io.outputs import Outputs
 from ..io.rasters.legends import legend_of
 from ..io.rasters.reading import Raster
@@ -47,15 +46,7 @@ def _open_labels(
     if not legend.names:
         legend.extend(own)
     truth = open_class_truth(settings, maps, own, feedback)
-    own_names, map_names = (set(map(name_key, each.names.values())) for each in (own, legend))
-    if own.are_codes_made_up and own_names.isdisjoint(map_names):
-        raise Refusal(
-            f"The classes of {truth.name} are names, and {maps[0].name} has none of them. Give a "
-            "table with the code and the name of each of the map's classes as LEGEND."
-        )
-    new_codes = recoding(own, legend)
-    if not new_codes:
-        legend.extend(own)
+    new_codes = matched_to_map(own, legend, truth.name, maps[0].name)
     return of_own_date(truth, settings, maps, feedback), legend, new_codes
 
 

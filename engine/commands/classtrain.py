@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,15 @@ from ..support.names import listed
 from ..training.budget import TimeBudget
 from .settings import settings_of
 from .training import results_of, scene_reading, training
+
+_NEARLY_PERFECT = 0.01
+"""Below this held-out Brier score, there is nothing left for a longer view to gain."""
+
+_MANY_UNITS = 5000
+"""With more label units than this, the labels are a map, from which shapes can be learnt."""
+
+_PATIENCE_FOR_SHAPES = 300
+"""Shapes are learnt late, after many steps in which the loss hardly falls."""
 
 
 def _classes(chips: Chips, legend: Legend, name: str, feedback: Feedback) -> list[MapClass]:
@@ -48,8 +58,9 @@ def run(job: ClassTrain, feedback: Feedback) -> Results:
     )
     reading = scene_reading(job, scenes)
     with training(job, scenes, truth, reading, budget, feedback, [job.legend or ""]) as begun:
-        from ...models.networks.architectures import ARCHITECTURES, LEAN, PIXEL
+        from ...models.networks.architectures import ARCHITECTURES, LEAN, PIXEL, WIDE
         from ..families.classification.learning import ClassLearning
+        from ..training.choice import Further
 
         chips = begun.chips
         classes = _classes(chips, legend, truth.name, feedback)
@@ -63,7 +74,12 @@ def run(job: ClassTrain, feedback: Feedback) -> Results:
             )
         learning = ClassLearning(chips, classes)
         if job.architecture == "auto":
-            trained, run = begun.train(learning, folds, PIXEL, LEAN)
+            further = Further(
+                WIDE if begun.device.kind == "cuda" else LEAN, needless_below=_NEARLY_PERFECT
+            )
+            if folds.units.count > _MANY_UNITS:
+                further = replace(further, is_cautious=False, patience=_PATIENCE_FOR_SHAPES)
+            trained, run = begun.train(learning, folds, PIXEL, further)
         else:
             trained, run = begun.train(learning, folds, ARCHITECTURES[job.architecture], None)
         for line in training_verdicts(trained.card):

@@ -31,6 +31,7 @@ def run(job: Train, feedback: Feedback) -> Results:
     with training(job, scenes, truth, reading, budget, feedback) as begun:
         from ...models.networks.architectures import ARCHITECTURES, LEAN, NEAR, WIDE
         from ..families.regression.learning import RegressionLearning
+        from ..training.choice import Further
 
         chips = begun.chips
         leave_out_wild_labels(chips, feedback)
@@ -42,7 +43,7 @@ def run(job: Train, feedback: Feedback) -> Results:
             chips, truth.targets, job.units, job.distribution, job.loss, bounds, feedback
         )
         if job.architecture == "auto":
-            further = WIDE if begun.device.kind == "cuda" else LEAN
+            further = Further(WIDE if begun.device.kind == "cuda" else LEAN)
             trained, run = begun.train(learning, folds, NEAR, further)
         else:
             trained, run = begun.train(learning, folds, ARCHITECTURES[job.architecture], None)

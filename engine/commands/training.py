@@ -34,6 +34,7 @@ from ..training.budget import TimeBudget
 if TYPE_CHECKING:
     from ...models.networks.architectures import Architecture
     from ..families.family import Learning
+    from ..training.choice import Further
     from ..training.devices import Device
     from ..training.ensemble import TrainedEnsemble
     from ..training.learner import TrainingRun
@@ -94,7 +95,7 @@ class Training:
         learning: Learning[Any, Any],
         folds: Folds,
         first: Architecture,
-        further: Architecture | None,
+        further: Further | None,
     ) -> tuple[TrainedEnsemble[Any], TrainingRun]:
         """Train the ensemble. `further` replaces the `first` architecture where it is better."""
         from ..training.ensemble import train_ensemble

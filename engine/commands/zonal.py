@@ -6,19 +6,18 @@ comes from RANGE, or is fitted to reference labels, or is read from the variance
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import fields
-from itertools import chain
+from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import shapely
 
 from ...jobs.errors import Refusal
 from ...jobs.job import Results
-from ...jobs.roles import MEAN, VARIANCE
-from ...jobs.tags import TOTAL_UNITS_TAG, UNITS_TAG
+from ...jobs.tags import IS_CHANGE_TAG, TOTAL_UNITS_TAG, UNITS_TAG
 from ...jobs.zonal import Zonal
 from ...models.format.card import Correlation, Target
 from ..data.description import titles
@@ -26,81 +25,34 @@ from ..data.labels.settings import LabelSettings
 from ..data.labels.subsets import Subset
 from ..data.labels.truth import Truth, open_truth
 from ..data.pairing import Located
-from ..data.targets import (
-    band_targets,
-    check_units,
-    described,
-    find_targets,
-    recognise,
-    select_like_mean,
-)
+from ..data.targets import check_units, described, find_targets, recognise
+from ..io.masks import RasterMask
 from ..io.outputs import Outputs
-from ..io.rasters.grid import split
-from ..io.rasters.ground import Ground
-from ..io.rasters.reading import Raster
+from ..io.rasters.reading import Content, Raster
+from ..io.tables.fields import texts_of
+from ..io.tables.table import Table
 from ..io.tables.writing import TableOutput
-from ..io.tags import Tags, check_alike
-from ..io.vectors import in_pixels, read_features
+from ..io.vectors import feature_names, in_pixels, read_features
+from ..reports import zones as reports
 from ..reports.correlation import correlation_in_words
-from ..statistics.correlation.fitting import Pairs
-from ..statistics.correlation.function import decode_errors
+from ..reports.page import Section, write_page
+from ..statistics.scores.events import happens
 from ..statistics.zones.aggregation import Row, ZonalAggregator
+from ..statistics.zones.errors import ErrorModel, fitted_errors, tagged_errors
+from ..statistics.zones.shapes import MaskPolygons, dissolved
+from ..statistics.zones.summed_map import SummedMap
 from ..support.arrays import Geometries
-from ..support.feedback import Feedback
-from ..support.names import counted
-from ..support.reservoir import Reservoir
-from ..support.threads import Pipeline, cores
+from ..support.feedback import Feedback, Stage
+from ..support.names import distinct, layer_name
 from .settings import settings_of
 
-_LEAST_LABELS = 30
-"""The correlation of the errors is not fitted to fewer labels than this."""
+ALL_ZONES = "all zones"
 
-_MOST_LABELS = 200_000
-"""The correlation is fitted to a random sample of at most this many labels."""
+_NOTABLE_UNLIKE, _MOSTLY_UNLIKE = 0.2, 0.5
+"""These shares of a map on ground unlike any label bring a warning, and errors that it all shares."""
 
-_STRIP_HEIGHT = 256
-"""Zones are summed from left to right, in strips that are this many pixels high."""
-
-_SMALL_ZONE_PIXELS = 5000
-
-_PER_PATTERNS = {
-    "hectare": r"/ ?(ha|hectare)\b|\bha ?\^?[-⁻][1¹]|per (ha|hectare)\b",
-    "m2": r"/ ?m\^?[2²]|\bm ?\^?[-⁻][2²]|per m\^?[2²]",
-    "pixel": r"(/|per) ?pixel",
-}
-"""For each choice of PER, a pattern for the ways in which a map's units can say it."""
-
-
-def _area_per_value(job: Zonal, mean: Raster, feedback: Feedback) -> str | None:
-    """Return the area that each value is for: "hectare", "m2", "pixel", or None if unknown.
-
-    It comes from PER, or else from the map's units. Without it, there are no totals.
-    """
-    units = mean.units[0] or ""
-    stated = next(
-        (per for per, pattern in _PER_PATTERNS.items() if re.search(pattern, units, re.IGNORECASE)),
-        None,
-    )
-    if job.per and stated and job.per != stated:
-        raise Refusal(f"PER is {job.per}, but {mean.name} is in {units}; leave PER empty.")
-    per = job.per or stated
-    if per in ("hectare", "m2") and mean.grid.pixel_size is None:
-        if job.per:
-            raise Refusal(f"{mean.name} has no CRS, so its pixels have no area; assign it one.")
-        per = None
-    if per is None:
-        feedback.warning(
-            "There are no totals, because the map's units do not say per what area its values "
-            "are. To get totals, set PER."
-        )
-    return per
-
-
-def _total_units(units: str, per: str) -> str:
-    """Return the map's units without their area: Mg for Mg/ha, and kg/yr for kg/m²/yr."""
-    return re.sub(
-        rf"[\s·*.]*(?:{_PER_PATTERNS[per]})", "", units, count=1, flags=re.IGNORECASE
-    ).strip()
+_ZONES_DONE = 0.6
+"""The position of the progress bar when the zones have been summed, if a summary follows."""
 
 
 def _labels_of_band(truth: Truth, name: str, targets: Sequence[Target], position: int) -> Truth:
@@ -123,124 +75,155 @@ def _labels_of_band(truth: Truth, name: str, targets: Sequence[Target], position
     return labels
 
 
-def _fitted_correlation(
-    truth: Truth, mean: Raster, variance: Raster, ground: Ground
-) -> Correlation:
-    """Fit the correlation to the map's standardised errors at the reference labels."""
-    sample = Reservoir(_MOST_LABELS)  # Each row holds x, y, the standardised error and the SD.
-    pixel_width, pixel_height = ground.steps(mean.grid.window)
-    with truth.on(0, mean.grid) as read_labels:
-        for window in split(mean.grid.window, 1024, 512):
-            if labels := read_labels(window):
-                at_labels = 0, labels.rows, labels.columns
-                observed = labels.values[0]
-                with np.errstate(divide="ignore", invalid="ignore"):
-                    residuals = observed - mean.read(window)[at_labels]
-                    sds = np.sqrt(variance.read(window)[at_labels])
-                    errors = residuals / sds
-                x = (labels.columns + window.col_off) * pixel_width
-                y = (labels.rows + window.row_off) * pixel_height
-                sample.add(np.c_[x, y, errors, sds][np.isfinite(errors)])
-    if sample.count < _LEAST_LABELS:
-        raise Refusal(
-            f"{truth.name} has {sample.count} labels on {mean.name}; at least {_LEAST_LABELS} are "
-            "needed to estimate how the errors are correlated. Give more labels, or give RANGE."
+def _error_model(job: Zonal, summed: SummedMap, files: list[str], feedback: Feedback) -> ErrorModel:
+    """Return what is known of the map's errors, and log it. The labels are added to `files`."""
+    if job.range:
+        errors = ErrorModel(
+            Correlation(0.0, [(1.0, job.range)]), summed.ground.unit, "a stated range"
         )
-    rows = sample.rows()
-    places, errors, sds = rows[:, :2], rows[:, 2], rows[:, 3]
-    # Only the correlation is wanted here, so errors that are smaller than stated are scaled up.
-    root_mean_square = float(np.sqrt(np.square(errors).mean()))
-    errors = errors / min(1, max(1e-9, root_mean_square))
-    pairs = Pairs(places, np.zeros(len(rows), int), min(pixel_width, pixel_height))
-    return pairs.fit(errors * sds, sds)
-
-
-def _tagged_correlation(variance: Raster, band: int, ground: Ground) -> tuple[Correlation, str]:
-    """Return the correlation that the variance layer's tags hold, and the unit of its ranges.
-
-    Ranges in metres cannot be used on a raster that has no CRS.
-    """
-    errors = decode_errors(variance)
-    if (
-        not errors
-        or len(errors) < band
-        or (errors[band - 1].unit, ground.unit) == ("metre", "pixel")
-    ):
-        raise Refusal(
-            f"{variance.name} does not say how its errors are correlated, and treating its pixels "
-            "as independent would make the error bars far too small. Give reference LABELS or "
-            "POINTS from which to estimate the correlation, or give a RANGE."
+    elif job.labels or job.points:
+        truth = open_truth(settings_of(job, LabelSettings), [Located.of(job.mean)], feedback)
+        if summed.is_probability:
+            truth = _yes_or_no(truth, summed)
+        else:
+            truth = _labels_of_band(truth, summed.mean.name, summed.targets, job.band - 1)
+        files += truth.files
+        errors = fitted_errors(truth, summed.mean, summed.moments, summed.ground)
+    else:
+        errors = tagged_errors(summed.variance or summed.mean, summed.target, summed.ground)
+        unlike = float(summed.tags.unlike_share or 0)
+        if unlike > _NOTABLE_UNLIKE and not summed.applicability:
+            feedback.warning(
+                f"About {unlike:.0%} of {summed.mean.name} is ground unlike any of the model's labels, "
+                "where nothing has tested the map. Give APPLICABILITY to see which zones that affects."
+            )
+            if unlike > _MOSTLY_UNLIKE:
+                errors = errors.with_shared(unlike**2)
+    feedback.info(correlation_in_words(errors.correlation, errors.unit))
+    if round(errors.factor, 2) > 1:
+        feedback.info(
+            f"At the labels, the errors are {errors.factor:.2f} times as large as the variance says. "
+            "The zones' errors are widened to match."
         )
-    band_errors = errors[band - 1]
-    is_one_member = Tags.of(variance).members == "1"
-    correlation = band_errors.member if is_one_member else band_errors.ensemble
-    return correlation, band_errors.unit
+    return errors
 
 
-def _sum_zones(aggregator: ZonalAggregator, shapes: Geometries, feedback: Feedback) -> list[Row]:
-    """Return the row of each zone, in the order of `shapes`, which are in pixel coordinates."""
-    # Neighbouring zones are summed one after another, so that each chunk is read only once.
-    left, top = np.nan_to_num(shapely.bounds(shapes)[:, :2]).T
-    order = np.lexsort((left, top // _STRIP_HEIGHT))
-    rows = [Row()] * len(shapes)
-    with Pipeline() as pipeline:
-        # Threads only slow down small zones, whose time goes into Python's own work.
-        is_small = ~(shapely.area(shapely.envelope(shapes[order])) > _SMALL_ZONE_PIXELS)
-        summed = chain(
-            map(aggregator.row, shapes[order[is_small]]),
-            pipeline.map(aggregator.row, shapes[order[~is_small]], cores()),
+def _yes_or_no(truth: Truth, summed: SummedMap) -> Truth:
+    """Return the labels as 1 where the event of a probability layer holds, and otherwise as 0."""
+    tags = summed.mean.dataset.tags(summed.mean.bands[0])
+    if "CLASS" in tags:
+        return Subset(truth, [0], convert=lambda values: values == float(tags["CLASS"]))
+    position = min(summed.target, len(truth.targets) - 1)
+    if "THRESHOLD" in tags:
+        return Subset(
+            truth, [position], convert=lambda values: happens(values, float(tags["THRESHOLD"]))
         )
-        for done, (index, row) in enumerate(
-            zip([*order[is_small], *order[~is_small]], summed, strict=True)
-        ):
-            rows[index] = row
-            feedback.progress(done / len(shapes))
-    return rows
+    if "LEAST_LOSS" in tags:
+        return Subset(
+            truth, [position], convert=lambda values: happens(-values, float(tags["LEAST_LOSS"]))
+        )
+    return Subset(truth, [position], convert=lambda values: values != 0)
+
+
+def _columns(rows: Sequence[Row], summed: SummedMap, z: float) -> dict[str, Any]:
+    """Return the fields that are added for these rows."""
+    columns: dict[str, Any] = {
+        field.name: np.array([getattr(row, field.name) for row in rows], float)
+        for field in fields(Row)
+        if field.name not in ("note", "outside", "is_doubtful")
+    }
+    columns["note"] = pa.array([row.note for row in rows], pa.string())
+    for name in ("mean", "total"):
+        margins = z * columns[f"{name}_sd"]
+        columns |= {f"{name}_low": columns[name] - margins, f"{name}_high": columns[name] + margins}
+    has_area = summed.ground.unit == "metre"
+    columns["area_ha"] = np.array([row.area_ha if has_area else np.nan for row in rows], float)
+    for name, units in (("mean_units", summed.units), ("total_units", summed.total_units)):
+        columns[name] = pa.array([units or None] * len(rows), pa.string())
+    if summed.applicability:
+        columns["outside"] = np.array([row.outside for row in rows], float)
+    return columns
+
+
+def _groups(job: Zonal, zones: Table, shapes: Geometries) -> dict[str, Geometries]:
+    """Return the union of each group's zones by the group's name, and last that of all zones."""
+    groups = {}
+    if job.group_field:
+        names = np.array(texts_of(zones.columns[zones.field(job.group_field)]), object)
+        groups = {name: dissolved(shapes[names == name]) for name in dict.fromkeys(names)}
+    everything = dissolved(np.array([*groups.values()], object) if groups else shapes)
+    [name] = distinct([ALL_ZONES], groups)
+    return groups | {name: everything}
+
+
+def _log_notes(rows: Sequence[Row], summed: SummedMap, feedback: Feedback) -> None:
+    if summed.per is None:
+        feedback.info(
+            "The zones get means. For totals too, say in PER which area the map's values are per."
+        )
+    if noted := sum(row.note is not None for row in rows):
+        is_serious = any(row.is_doubtful for row in rows)
+        say = feedback.warning if is_serious else feedback.info
+        say(f'{noted} of {len(rows)} zones have a remark in the field "note".')
 
 
 def run(job: Zonal, feedback: Feedback) -> Results:
-    with Raster(job.mean) as mean, Raster(job.variance) as variance:
-        check_alike({"MEAN": ([mean], [MEAN.name]), "VARIANCE": ([variance], [VARIANCE.name])})
-        if job.band > mean.count:
-            raise Refusal(
-                f"{mean.name} has {counted(mean.count, 'band')}, so BAND cannot be {job.band}."
-            )
-        targets = band_targets(mean)
-        [variance_position] = select_like_mean(variance, mean, [job.band - 1])
-        mean.select([mean.bands[job.band - 1]])
-        for raster in mean, variance:
-            raster.hold_rows(_STRIP_HEIGHT)
+    with ExitStack() as stack:
+        summed = SummedMap(job.mean, job.variance, job.applicability, job.band, job.per, stack)
         zones = read_features(job.zones)
-        ground = Ground(mean.grid)
-        input_files = [*mean.files, *variance.files, zones.source]
-        length_unit = ground.unit
-        if job.range:
-            correlation = Correlation(0.0, [(1.0, job.range)])
-        elif job.labels or job.points:
-            truth = open_truth(settings_of(job, LabelSettings), [Located.of(job.mean)], feedback)
-            truth = _labels_of_band(truth, mean.name, targets, job.band - 1)
-            correlation = _fitted_correlation(truth, mean, variance, ground)
-            input_files += truth.files
-        else:
-            correlation, length_unit = _tagged_correlation(variance, variance_position + 1, ground)
-        feedback.info(correlation_in_words(correlation, length_unit))
-        per = _area_per_value(job, mean, feedback)
-        aggregator = ZonalAggregator(
-            mean, variance, ground, correlation, length_unit == "pixel", per, job.min_covered
-        )
-        with Outputs(input_files, feedback) as outputs:
-            output = TableOutput(job.output, outputs, feedback)
-            rows = _sum_zones(aggregator, in_pixels(zones, mean.grid), feedback)
-            numbers = {
-                field.name: np.array([getattr(row, field.name) for row in rows], float)
-                for field in fields(Row)
-                if field.name != "note"
-            }
-            notes = pa.array([row.note for row in rows], pa.string())
-            units = mean.units[0]
-            total_units = _total_units(units or "", per) if per else None
-            tags = {UNITS_TAG: units, TOTAL_UNITS_TAG: total_units}
-            output.write(zones, {**numbers, "note": notes}, tags)
-    if noted := len(notes) - notes.null_count:
-        feedback.info(f'{noted} of {len(rows)} zones have a remark in the field "note".')
-    return {"OUTPUT": output.source}
+        files = [zones.source, *(file for raster in summed.rasters for file in raster.files)]
+        errors = _error_model(job, summed, files, feedback)
+        shapes, mask, mask_polygons = in_pixels(zones, summed.grid), None, None
+        if job.mask:
+            mask_raster = stack.enter_context(Raster(job.mask, Content.CODES))
+            mask = RasterMask(mask_raster, job.mask_values, summed.grid)
+            files += mask_raster.files
+        if job.mask_polygons:
+            features = read_features(job.mask_polygons)
+            mask_polygons = MaskPolygons(in_pixels(features, summed.grid), features.name)
+            files.append(features.source)
+        aggregator = ZonalAggregator(summed, errors, job.min_covered, mask, mask_polygons)
+        groups = _groups(job, zones, shapes) if job.summary or job.report else {}
+
+        outputs = stack.enter_context(Outputs(files, feedback))
+        output = TableOutput(job.output, outputs, feedback)
+        summary = TableOutput(job.summary, outputs, feedback) if job.summary else None
+        report_path = outputs.stage(job.report) if job.report else None
+        done = _ZONES_DONE if groups else 1
+        rows = aggregator.rows(shapes, Stage(feedback, 0, done))
+        group_rows = aggregator.rows(np.array([*groups.values()], object), Stage(feedback, done, 1))
+        z = NormalDist().inv_cdf((1 + job.level) / 2)
+        tags = {
+            UNITS_TAG: summed.units,
+            TOTAL_UNITS_TAG: summed.total_units,
+            IS_CHANGE_TAG: summed.tags.before and "yes",
+        }
+        output.write(zones, _columns(rows, summed, z), tags)
+        _log_notes(rows, summed, feedback)
+        results: Results = {"OUTPUT": output.source}
+        if groups:
+            verdict = (
+                f"All zones together have {reports.headline(group_rows[-1], summed, z)}, where ± is the "
+                f"margin of the {100 * job.level:g} % interval. {group_rows[-1].note or ''}"
+            ).strip()
+            feedback.info(verdict)
+        if summary:
+            field = zones.field(job.group_field) if job.group_field else "group"
+            names = Table(zones.name, "", pa.table({field: pa.array([*groups], pa.string())}))
+            summary.write(names, _columns(group_rows, summed, z), tags)
+            results["SUMMARY"] = summary.source
+        if report_path:
+            tables = [
+                reports.table("Summary", [*groups], group_rows, summed, z, job.level),
+                reports.table("Zones", feature_names(zones), rows, summed, z, job.level),
+            ]
+            mask_name = " and ".join(
+                layer_name(own) for own in (job.mask, job.mask_polygons) if own
+            )
+            sections = [
+                Section("", tables, reports.maps(shapes, rows, summed, z)),
+                reports.methods(summed, errors, zones.name, mask_name, job.level),
+            ]
+            write_page(report_path, f"{summed.mean.name} in {zones.name}", [verdict], sections)
+            results["REPORT"] = job.report
+    return results

@@ -40,7 +40,7 @@ class HeldOut:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def where(self, rows: Mask) -> HeldOut:
+    def where(self, rows: Mask | Integers) -> HeldOut:
         """Return the table with only these rows."""
         columns = {name: array[rows] for name, array in vars(self).items() if array is not None}
         return HeldOut(**columns)

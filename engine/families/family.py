@@ -164,6 +164,14 @@ class DrawsUnevenly(Protocol[Member_contra]):
         """
 
 
+@runtime_checkable
+class ComparesDates(Protocol[Member_contra]):
+    """A `Learning` that learns how its errors persist, where scenes show one place on several dates."""
+
+    def with_dates(self, card: Card, members: Sequence[Member_contra], dated: HeldOut) -> Card:
+        """Return the completed card, given held-out labels of the same places in several scenes."""
+
+
 class Learning(Objective[AnyMember], Protocol[AnyMember, Validation_co]):
     """How a family's members are made and calibrated, for one set of training data."""
 

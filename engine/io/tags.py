@@ -38,6 +38,12 @@ class Tags:
     """How the errors are correlated, as in a model's card."""
     label_hashes: str | None = None
     """The hashes of the training labels, with spaces between them."""
+    training: str | None = None
+    """How the first model came about, as in its card."""
+    unlike_share: str | None = None
+    """The share of the scene's samples that is ground unlike any label."""
+    before: str | None = None
+    """For a map of change, the file name of the earlier predictors. `scene` has the later ones."""
 
     @classmethod
     def of(cls, raster: Raster) -> Tags:
@@ -102,5 +108,5 @@ class Layer:
         """Create the layer's file, and return its writer."""
         encoded = replace(tags, role=self.role).encode()
         if self.classes:
-            return ClassWriter(path, grid, self.classes, encoded, cog)
+            return ClassWriter(path, grid, self.names[0], self.classes, encoded, cog)
         return RasterWriter(path, grid, self.names, self.units, encoded, cog, self.band_tags)

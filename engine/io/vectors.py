@@ -17,6 +17,7 @@ from ..support.arrays import Floats, Geometries, Integers, Mask
 from .longitudes import wrapped
 from .missing_crs import guess_crs
 from .rasters.grid import Grid
+from .tables.fields import texts_of
 from .tables.table import Table, read_table
 
 _OUTSIDE_CRS = 1e30
@@ -35,6 +36,15 @@ def read_features(source: str) -> Table:
             "or save it as a GeoPackage."
         )
     return table
+
+
+def feature_names(features: Table) -> list[str]:
+    """Return what a report calls each feature: its field `name`, its first text, or its number."""
+    columns = features.columns
+    texts = [own.name for own in columns.schema if str(own.type) in ("string", "large_string")]
+    field = next((own for own in texts if own.casefold() == "name"), next(iter(texts), None))
+    names = texts_of(columns[field]) if field else [""] * len(features)
+    return [name or str(number) for number, name in enumerate(names, 1)]
 
 
 def coordinates(crs: CRS | None) -> Grid:

@@ -130,7 +130,7 @@ class ClusterParts:
     """The parts of a task. Finished parts are saved in a hidden folder inside `folder`."""
 
     def __init__(self, task: Task, tiles: Plan, folder: Path) -> None:
-        source = _absolute(task.scene.raster.path)
+        sources = [_absolute(own.path) for own in task.scene.dates]
         identity = identity_of(task)
         models = tuple(map(_absolute, task.settings.models))
         mask = task.settings.mask
@@ -140,10 +140,10 @@ class ClusterParts:
         order = replace(task.order, settings=settings)
         # The key leaves out the scheduler and the outputs' format, which do not change the parts.
         order_for_key = replace(order, settings=replace(settings, scheduler=None, cog=False))
-        inputs = source, identity, list(map(file_stamp, task.files)), tiles.tile, tiles.overlap
+        inputs = sources, identity, list(map(file_stamp, task.files)), tiles.tile, tiles.overlap
         description = repr((_PART_FORMAT, inputs, order_for_key))
         key = hashlib.sha256(description.encode()).hexdigest()[:16]
-        self._assignment = Assignment(source, order, tiles, identity, key)
+        self._assignment = Assignment(sources, order, tiles, identity, key)
         self._folder = folder / f".terrasigma-parts-{key}"
         self._window = task.area(tiles)[0]
         self._files = {

@@ -90,12 +90,15 @@ class Ensemble:
     def graph(self, channels: Sequence[Sequence[int]], outputs: dict[str, int]) -> EnsembleGraph:
         """Return one graph that runs all the members. The last graph is kept for the next scene.
 
-        `channels` says where each model finds its bands in the input. `outputs` names the tensors
+        `channels` says where each model finds its bands in the input. If it goes through the models
+        twice, they run twice. `outputs` names the tensors
         that the graph must give, each with its number of channels.
         """
         key = tuple(map(tuple, channels)), tuple(outputs)
         if key not in self._graphs:
-            graph = joined_graph(self.models, channels, list(outputs))
+            graph = joined_graph(
+                [*self.models] * (len(channels) // len(self.models)), channels, list(outputs)
+            )
             footprint = measure(graph, self.name, cores())
             if footprint.channels != outputs:
                 raise Refusal(

@@ -21,7 +21,7 @@ def check_units(scene: Scene, pixels: Floats) -> None:
     That is so if the median lies outside the training range in at least half of a model's bands, or
     if it lies outside and is far off in any one band.
     """
-    for model, channels in zip(scene.ensemble.models, scene.channels, strict=True):
+    for model, channels, raster in scene.readings:
         outside = list[str]()
         bands_compared = 0
         is_any_far = False
@@ -41,7 +41,7 @@ def check_units(scene: Scene, pixels: Floats) -> None:
                 )
                 is_any_far |= is_far
                 line = (
-                    f"band {band.name or scene.raster.bands[channel]} runs from {low:.4g} to "
+                    f"band {band.name or raster.bands[channel % raster.count]} runs from {low:.4g} to "
                     f"{high:.4g} here, and ran from {band.range.low:.4g} to {band.range.high:.4g} "
                     "in training"
                 )
@@ -51,7 +51,7 @@ def check_units(scene: Scene, pixels: Floats) -> None:
                     outside.append(line)
         if outside and (is_any_far or 2 * len(outside) >= bands_compared):
             raise Refusal(
-                f"{scene.raster.name} seems to be in other units than {model.name} was trained on: "
+                f"{raster.name} seems to be in other units than {model.name} was trained on: "
                 f"{'; '.join(outside[:3])}. Scale it like the training data, for example with "
                 "the algorithm Stack bands, or set ALLOW_OUT_OF_RANGE."
             )
@@ -64,7 +64,7 @@ def share_outside(scene: Scene, pixels: Floats) -> float | None:
     """
     outside = [
         (pixels[channel] < band.range.low) | (pixels[channel] > band.range.high)
-        for model, channels in zip(scene.ensemble.models, scene.channels, strict=True)
+        for model, channels, _ in scene.readings
         for band, channel in zip(model.card.bands, channels, strict=True)
         if band.range
     ]

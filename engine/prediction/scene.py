@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from rasterio.enums import Resampling
 from rasterio.windows import Window
 
 from ...models.format.card import Applicability
+from ...models.format.model import Model
 from ..io.rasters.pixel_sizes import at_pixel_size
 from ..io.rasters.reading import Raster
+from ..io.rasters.resampling import aligned
+from ..io.rasters.sources import Joined
 from ..support.arrays import Floats, Mask
 from .ensemble import Ensemble
 
@@ -31,38 +35,76 @@ _MOST_TRIES = 96
 """At most this many squares are read in the search for samples that have valid pixels."""
 
 
-class Scene:
-    """A raster that is read with the bands and the pixel size that an ensemble needs."""
+class Reading(NamedTuple):
+    """One model, with the positions of its bands among those that are read, and their raster."""
 
-    def __init__(self, raster: Raster, ensemble: Ensemble, bands: Sequence[int] | None) -> None:
+    model: Model
+    channels: list[int]
+    raster: Raster
+
+
+class Scene:
+    """A raster that is read with the bands and the pixel size that an ensemble needs.
+
+    For a change, the bands of an `earlier` raster follow its own, and every model reads both.
+    """
+
+    def __init__(
+        self,
+        raster: Raster,
+        ensemble: Ensemble,
+        bands: Sequence[int] | None,
+        earlier: Raster | None = None,
+    ) -> None:
         self.raster = raster
+        self.dates = [raster, earlier] if earlier else [raster]
         self.ensemble = ensemble
-        self.channels = ensemble.select_bands(raster, bands)
-        """For each model, the positions of its bands among those that are read."""
-        coded = {
-            channel
-            for model, channels in zip(ensemble.models, self.channels, strict=True)
-            for band, channel in zip(model.card.bands, channels, strict=True)
-            if band.categories
-        }
-        self.source = at_pixel_size(raster, raster.name, ensemble.pixel_size, coded=sorted(coded))
-        """The raster, resampled if its pixel size is not that of the models."""
-        self.grid = self.source.grid
-        self.required = np.zeros(raster.count, bool)
+        self.readings: list[Reading] = []
+        """What each model reads on each date."""
+        for date, own in enumerate(self.dates):
+            for model, channels in zip(
+                ensemble.models, ensemble.select_bands(own, bands), strict=True
+            ):
+                self.readings.append(
+                    Reading(model, [date * raster.count + n for n in channels], own)
+                )
+        count = raster.count * len(self.dates)
+        self.required = np.zeros(count, bool)
         """For each channel, whether some model cannot predict a pixel without it."""
-        self._needs_filling = np.zeros(raster.count, bool)
+        self._needs_filling = np.zeros(count, bool)
         """For each channel, whether some model that reads it cannot take missing values."""
         self.training_areas: list[tuple[Applicability, list[int]]] = []
         """Each distinct area of applicability of the models, with the channels of its bands."""
-        for model, channels in zip(ensemble.models, self.channels, strict=True):
-            if (area := model.card.applicability) and (area, channels) not in self.training_areas:
+        coded = set()
+        for model, channels, own in self.readings:
+            area = model.card.applicability
+            if area and own is raster and (area, channels) not in self.training_areas:
                 self.training_areas.append((area, channels))
             for band, channel in zip(model.card.bands, channels, strict=True):
                 self.required[channel] |= not band.optional
                 self._needs_filling[channel] |= not model.takes_missing
+                if band.categories:
+                    coded.add(channel % raster.count)
+        self.source = at_pixel_size(raster, raster.name, ensemble.pixel_size, coded=sorted(coded))
+        """The raster, resampled if its pixel size is not that of the models."""
+        self.grid = self.source.grid
+        self.is_resampled = self.source is not raster
+        if earlier:
+            on_grid = aligned(
+                earlier, self.grid, earlier.name, Resampling.bilinear, coded=sorted(coded)
+            )
+            self.source = Joined([self.source, on_grid])
+
+    def compare(self, values: Floats, is_exact: bool) -> tuple[Floats, Floats]:
+        """Return the largest dissimilarity of any date, and the sum of the dates' unlikeness."""
+        by_date = [
+            self._comparer.compare(own, is_exact) for own in np.split(values, len(self.dates))
+        ]
+        dissimilarities, shares = zip(*by_date, strict=True)
+        return reduce(np.maximum, dissimilarities), reduce(np.add, shares)
 
     @cached_property
-    def comparer(self) -> TrainingAreas:
+    def _comparer(self) -> TrainingAreas:
         """What tells how unlike the `training_areas` some pixels are."""
         from .dissimilarity import TrainingAreas
 
@@ -73,7 +115,8 @@ class Scene:
         if not np.isnan(values.min()):
             return np.ones(values.shape[1:], bool)
         missing = np.isnan(values)
-        return np.asarray(~(missing[self.required].any(axis=0) | missing.all(axis=0)))
+        by_date = missing.reshape(len(self.dates), -1, *missing.shape[1:])
+        return np.asarray(~(missing[self.required].any(axis=0) | by_date.all(axis=1).any(axis=0)))
 
     def feed(self, values: Floats, window: Window, tile: Window) -> Floats:
         """Return the network's input for a `tile`.

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 from rasterio.windows import Window
 
 from ...jobs.kinds import split_layer
 from ...models.format import card as cards
+from ...models.format.card import Errors
 from ..backends.opening import TileShape, open_runtime
 from ..backends.runtime import Runtime
 from ..families.family import LayerRequest
@@ -51,16 +54,34 @@ class Order:
 class Task:
     """A scene and an ensemble that are open, and ready to predict the layers of an order."""
 
-    def __init__(self, raster: Raster, order: Order) -> None:
+    def __init__(self, raster: Raster, order: Order, earlier: Raster | None = None) -> None:
+        """For a change, `raster` is the later date."""
         self.order = order
         self.settings = order.settings
         band_count = len(self.settings.bands or raster.bands)
         ensemble = open_ensemble(self.settings.models, band_count, order.as_classes)
-        self.scene = Scene(raster, ensemble, self.settings.bands)
+        self.scene = Scene(raster, ensemble, self.settings.bands, earlier)
         self.outputs = TileOutputs(self.scene, order.request, order.with_applicability)
-        self.files = [*raster.files, *ensemble.files, split_layer(self.settings.mask or "")[0]]
+        self.files = [
+            *(file for own in self.scene.dates for file in own.files),
+            *ensemble.files,
+            split_layer(self.settings.mask or "")[0],
+        ]
         """The files that the task reads, and that no output may replace."""
         self._area: tuple[Window, Area | None] | None = None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the scene's pixels, on all its dates."""
+        return "".join(map(fingerprint, self.scene.dates))
+
+    @cached_property
+    def _unlike_share(self) -> str | None:
+        """The share of the scene's samples that is unlike any label, as the text of a tag."""
+        if not (self.outputs.with_unlikeness and self.scene.has_samples):
+            return None
+        _, unlikeness = self.scene.compare(self.scene.sample_pixels(), is_exact=False)
+        return f"{(unlikeness > 0).mean():.3f}"
 
     def plan(self, shrink: int = 1) -> Plan:
         """Lay out the tiles. `shrink` divides their side, for when memory has run out."""
@@ -101,10 +122,20 @@ class Task:
         raster = self.scene.raster
         ensemble = self.scene.ensemble
         errors = pooled([model.card.errors for model in ensemble.models])
+        earlier = self.scene.dates[1:]
+        if errors and earlier:
+            errors = [
+                Errors(own.unit, own.change or own.ensemble, own.change or own.member)
+                for own in errors
+            ]
+        training = ensemble.models[0].card.training
         tags = Tags(
             scene=file_name(raster.path),
             scene_id=first_band_fingerprint(raster),
-            scene_hash=fingerprint(raster),
+            scene_hash=self.fingerprint,
+            before=file_name(earlier[0].path) if earlier else None,
+            training=cards.encode(structs.replace(training, label_hashes=[])) if training else None,
+            unlike_share=self._unlike_share,
             members=str(ensemble.members),
             label_hashes=" ".join(ensemble.label_hashes),
             errors=cards.encode(errors) if errors else None,

@@ -34,7 +34,7 @@ class TileOutputs:
         ensemble = scene.ensemble
         self._maker = request.maker(ensemble.models, ensemble.name)
         self.tolerance = self._maker.tolerance
-        self.graph = ensemble.graph(scene.channels, self._maker.outputs)
+        self.graph = ensemble.graph([own.channels for own in scene.readings], self._maker.outputs)
         self.layers = dict(self._maker.layers)
         """What each layer holds, by the key that `unpack` gives it."""
         self._channel_counts = dict(self.graph.footprint.channels)
@@ -77,7 +77,7 @@ class TileOutputs:
             return []
         from .dissimilarity import in_cells  # numba takes a third of a second to import.
 
-        measures = self._scene.comparer.compare(predictors, self._with_applicability)
+        measures = self._scene.compare(predictors, self._with_applicability)
         return [in_cells(own, self._scene.ensemble.cell) for own in compress(measures, are_wanted)]
 
     def check(self, packed: Floats) -> None:

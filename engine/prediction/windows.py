@@ -119,7 +119,8 @@ class WindowPredictor:
         width = _HELD_VALUES // (overlap_values + CHUNK * waiting)
         raster = self._scene.raster
         enlargement = raster.grid.width / self._scene.grid.width
-        held_columns = raster.hold_rows(math.ceil(plan.tile[0] * enlargement))
+        heights = math.ceil(plan.tile[0] * enlargement)
+        held_columns = min(own.hold_rows(heights) for own in self._scene.dates)
         if held_columns < raster.grid.width and plan.footprint.flops < _LIGHT_NETWORK:
             width = min(width, held_columns * plan.grid.width // raster.grid.width)
         chunks = max(_FEWEST_PANEL_CHUNKS, width // CHUNK)

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import tempfile
 import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,6 @@ from rasterio.windows import Window
 
 from ...jobs.errors import Refusal
 from ..io.assumptions import assuming
-from ..io.fingerprints import fingerprint
 from ..io.rasters.environment import gdal_environment
 from ..io.rasters.reading import Content, Raster
 from ..support.feedback import Feedback, Recorder
@@ -44,14 +45,15 @@ Machines differ, so each worker chooses its own backend.
 
 def identity_of(task: Task) -> tuple[str, str]:
     """Return a fingerprint of the task's scene, and one of its ensemble."""
-    return fingerprint(task.scene.raster), task.outputs.graph.digest
+    return task.fingerprint, task.outputs.graph.digest
 
 
 @dataclass(frozen=True)
 class Assignment:
     """What a worker needs to predict any part of the map."""
 
-    source: str
+    sources: Sequence[str]
+    """The predictors, and for a change those of the earlier date."""
     order: Order
     tiles: Plan
     identity: tuple[str, str]
@@ -65,9 +67,12 @@ class Assignment:
             _one_at_a_time,
             gdal_environment(),
             assuming(self.order.settings.nodata, Feedback()),
-            Raster(self.source, Content.PREDICTORS) as raster,
+            ExitStack() as stack,
         ):
-            task = Task(raster, self.order)
+            raster, *earlier = (
+                stack.enter_context(Raster(own, Content.PREDICTORS)) for own in self.sources
+            )
+            task = Task(raster, self.order, *earlier)
             if identity_of(task) != self.identity:
                 raise Refusal(
                     f"On a worker of the cluster, {raster.name} or the models differ from those on "

@@ -41,7 +41,7 @@ def predict_scene(task: Task, paths: dict[str, Path], feedback: Feedback) -> Non
     Whenever memory runs out, the prediction starts again with tiles of half the side.
     """
     scene = task.scene
-    if scene.source is not scene.raster and (size := scene.ensemble.pixel_size):
+    if scene.is_resampled and (size := scene.ensemble.pixel_size):
         across, down = (f"{side:.4g}" for side in size.sides)
         sides = across if across == down else f"{across} × {down}"
         feedback.info(f"{scene.raster.name} is resampled to the model's pixels of {sides} m.")
@@ -85,8 +85,8 @@ def _write(task: Task, tiles: Plan, paths: dict[str, Path], feedback: Feedback) 
         parts.remove()
     else:
         chosen = task.choose_backend(tiles, feedback)
-        task.scene.forget_samples()
         with task.open_writers(paths, grid, task.settings.cog) as writers:
+            task.scene.forget_samples()
             _report(task, task.write(tiles, chosen, window, writers, feedback), feedback)
 
 
@@ -124,7 +124,7 @@ def _report(task: Task, tally: Tally, feedback: Feedback) -> None:
         say = feedback.warning if share > _WARNING_SHARE else feedback.info
         say(f"{share:.1%} of the pixels have a band outside the training range.")
     if task.outputs.with_unlikeness:
-        share = float((scene.comparer.compare(pixels, is_exact=False)[1] > 0).mean())
+        share = float((scene.compare(pixels, is_exact=False)[1] > 0).mean())
         say = feedback.warning if share > _WARNING_SHARE else feedback.info
         say(
             f"{share:.1%} of the map is ground unlike any label. The error bars are widened there, "

@@ -27,6 +27,14 @@ def number(value: float | None, percent: bool = False) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
+def with_margin(value: float | None, margin: float | None) -> str:
+    """Return text such as "12,300 ± 800", rounded so that the margin keeps two digits."""
+    if value is None or margin is None or not math.isfinite(value + margin) or margin <= 0:
+        return number(value)
+    places = min(12, 1 - math.floor(math.log10(margin)))
+    return " ± ".join(f"{round(own, places) + 0:,.{max(0, places)}f}" for own in (value, margin))
+
+
 @dataclass(frozen=True)
 class ReportTable:
     """A table of text, with notes below it. It can be shown in a page or in the log."""
@@ -58,6 +66,7 @@ class Section:
     title: str
     tables: Sequence[ReportTable] = ()
     pictures: Sequence[Picture] = ()
+    paragraphs: Sequence[str] = ()
 
 
 def write_page(

@@ -43,3 +43,9 @@ def merge_moments(
     if "sd" in roles:
         layers["sd"] = np.sqrt(layers["variance"])
     return {role: layers[role] for role in roles}
+
+
+def change_variance(before: Floats, after: Floats, persistence: Floats | float) -> Floats:
+    """Return the variance of a difference, from two variances and the correlation of their errors."""
+    variance: Floats = before + after - 2 * persistence * np.sqrt(before * after)
+    return variance

@@ -13,7 +13,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ...models.format.card import Applicability
+from ...models.format.card import LEAST_UNLIKE, Applicability
 from ...models.scaling import Scaling
 from ..support.arrays import Floats, Integers
 
@@ -25,9 +25,9 @@ _LEAST_UNITS = 5
 _LEAST_WEIGHT = 0.2
 """A band that does not matter among the labels still shows that some ground is unlike them."""
 
-_FAMILIAR_SHARE, _LEAST_UNLIKE = 0.995, 1.4
+_FAMILIAR_SHARE = 0.995
 """Ground is unlike any label if it is further from the centres than this share of the labels, and
-its dissimilarity is at least this."""
+its dissimilarity is at least `LEAST_UNLIKE`."""
 
 _LEAST_THRESHOLD = 0.01
 """Distances are divided by the threshold, so it must not be 0."""
@@ -97,7 +97,7 @@ def fit(
     threshold = max(upper + 1.5 * (upper - lower), _LEAST_THRESHOLD)
     centres = _centres(values, units, generator).round(4)
     familiar = float(np.quantile(cdist(centres, values).min(0), _FAMILIAR_SHARE))
-    unlike_from = max(_LEAST_UNLIKE, familiar / threshold)
+    unlike_from = max(LEAST_UNLIKE, familiar / threshold)
     return Applicability(
         [*scaling.centre],
         scale.tolist(),

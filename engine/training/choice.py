@@ -2,7 +2,8 @@
 
 A network that sees far can be much better, as for soil that depends on the lie of the land. But its
 map also changes around a spot that has changed, so that a felling raises the forest next to it. So
-all members first get a short reach, and a long one is used only where it is clearly better.
+all members first get a short reach, and a long one is used only where it is clearly better. A map of
+classes with many labels needs less caution, and takes whichever is better.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ from .devices import member_threads
 from .fitting import History, fit
 from .learner import Learner, TrainingRun
 from .progress import Progress
-from .stopping import TURNED_THEN_UPRIGHT, StoppingRule
+from .stopping import PATIENCE, TURNED_THEN_UPRIGHT, StoppingRule
 from .validation import Validator
 
 _TRIED_SHARE = 0.6
@@ -39,6 +40,8 @@ _LEAST_GAIN = 0.02
 """A long reach must lower the loss by this share, and beyond what chance explains."""
 
 _CONFIDENCE = 0.99
+_PROBABLE_SDS = 0.7
+"""Without caution, a gain of this many standard errors is enough. Three in four such are real."""
 
 _LEAST_BLOCK_LOSS = 0.05
 """This share of the usual loss is added to each block's, since a dry block has next to none."""
@@ -56,6 +59,18 @@ _MOST_COMPARED_SITES = 48
 
 
 @dataclass(frozen=True)
+class Further:
+    """An architecture with a longer reach, and how it is tried."""
+
+    architecture: Architecture
+    is_cautious: bool = True
+    """Whether it must be clearly better, and not just probably."""
+    patience: int = PATIENCE
+    needless_below: float = -math.inf
+    """It is not tried if the held-out loss is below this without it."""
+
+
+@dataclass(frozen=True)
 class Fitted:
     """Members that were trained side by side."""
 
@@ -69,6 +84,7 @@ def _fit(
     architectures: dict[int, Architecture],
     run: TrainingRun,
     progress: Progress,
+    patience: int = PATIENCE,
 ) -> Fitted:
     """Train the members with these numbers and architectures."""
     with torch.random.fork_rng(devices=[]):
@@ -79,7 +95,9 @@ def _fit(
         for member, (index, architecture) in zip(untrained, architectures.items(), strict=True)
     ]
     checkpoint = Checkpoint(run, (learning, list(architectures)), untrained)
-    history = fit(learners, StoppingRule(learning.is_logarithmic), checkpoint, progress)
+    history = fit(
+        learners, StoppingRule(learning.is_logarithmic, patience=patience), checkpoint, progress
+    )
     return Fitted(learners, history, checkpoint)
 
 
@@ -99,7 +117,7 @@ def _step_seconds(
 
 
 def gain_of(
-    before: Floats, after: Floats, counts: Floats, is_logarithmic: bool
+    before: Floats, after: Floats, counts: Floats, is_logarithmic: bool, is_cautious: bool = True
 ) -> tuple[float, bool]:
     """Return the share by which a loss has fallen, and whether that is neither small nor chance.
 
@@ -113,12 +131,18 @@ def gain_of(
         by_block = np.log((before + floor) / (after + floor))
     if len(counts) < 2:
         return float(gain), False
+    if not is_cautious:
+        falls = before - after
+        sum_sd = np.sqrt(np.square(falls - falls.sum() * counts / counts.sum()).sum())
+        return float(gain), bool(gain > _LEAST_GAIN and falls.sum() > _PROBABLE_SDS * sum_sd)
     # Each block counts the same in this t test, so that a few cannot decide it.
     chance = stdtrit(len(counts) - 1, _CONFIDENCE) * by_block.std(ddof=1) / np.sqrt(len(counts))
     return float(gain), bool(gain > _LEAST_GAIN and by_block.mean() > chance)
 
 
-def _compare(near: Sequence[Learner[Any]], far: Sequence[Learner[Any]]) -> tuple[float, bool]:
+def _compare(
+    near: Sequence[Learner[Any]], far: Sequence[Learner[Any]], is_cautious: bool
+) -> tuple[float, bool]:
     """Return the `gain_of` some members with a long reach over those that hold out the same folds.
 
     If the two kinds are about equally good, the gain is that of their average.
@@ -130,7 +154,7 @@ def _compare(near: Sequence[Learner[Any]], far: Sequence[Learner[Any]]) -> tuple
 
     def gain_with(outputs: Floats) -> tuple[float, bool]:
         after, _ = of_near.losses_by_block(outputs)
-        return gain_of(before, after, counts, far[0].objective.is_logarithmic)
+        return gain_of(before, after, counts, far[0].objective.is_logarithmic, is_cautious)
 
     gain, is_clear = gain_with(far_outputs)
     if is_clear or gain > _ABOUT_EQUAL:
@@ -141,7 +165,7 @@ def _compare(near: Sequence[Learner[Any]], far: Sequence[Learner[Any]]) -> tuple
 def fit_members(
     learning: Learning[Any, Any],
     architectures: Sequence[Architecture],
-    further: Architecture | None,
+    further: Further | None,
     run: TrainingRun,
     deadline: float,
     feedback: Feedback,
@@ -151,16 +175,18 @@ def fit_members(
     If `further` is given, it is tried too, and replaces some or all of them if it is better.
     """
     numbered = dict(enumerate(architectures))
-    progress = Progress(deadline, feedback)
+    progress = Progress(deadline, feedback, run.chips.label_count // run.chips.cell**2)
     if further is None:
         only = _fit(learning, numbered, run, progress)
         return only.learners, [only]
 
     started = time.monotonic()
     count = max(1, round(_TRIED_SHARE * len(numbered)))
-    progress.later_step_seconds = _step_seconds(learning, further, run, count)
+    progress.later_step_seconds = _step_seconds(learning, further.architecture, run, count)
     near = _fit(learning, numbered, run, progress)
     now = time.monotonic()
+    if min(near.history.held_out_loss) < further.needless_below:
+        return near.learners, [near]
     if deadline - now < now - started:
         feedback.info("There is no time left to try a longer view of the surroundings.")
         near.history.ran_out_of_time = True
@@ -168,24 +194,30 @@ def fit_members(
     feedback.info(f"Now trying {counted(count, 'member')} with a longer view of the surroundings.")
     progress.deadline = deadline = now + (1 - _COMPARING_SHARE) * (deadline - now)
     progress.later_step_seconds = 0
-    far = _fit(learning, dict.fromkeys(range(count), further), run, progress)
+    far = _fit(
+        learning, dict.fromkeys(range(count), further.architecture), run, progress, further.patience
+    )
     seconds = time.monotonic() - now
 
     fits = [far]
-    gain, is_clear = _compare(near.learners, far.learners)
-    if gain > _GREAT_GAIN and count < len(numbered) and deadline - time.monotonic() > seconds:
+    gain, is_clear = _compare(near.learners, far.learners, further.is_cautious)
+    great_gain = _GREAT_GAIN if further.is_cautious else _ABOUT_EQUAL
+    if gain > great_gain and count < len(numbered) and deadline - time.monotonic() > seconds:
         feedback.info("That looks promising, so it is tried for the other members too.")
-        others = dict.fromkeys(range(count, len(numbered)), further)
-        fits.append(_fit(learning, others, run, progress))
-        gain, is_clear = _compare(near.learners, [*far.learners, *fits[1].learners])
+        others = dict.fromkeys(range(count, len(numbered)), further.architecture)
+        fits.append(_fit(learning, others, run, progress, further.patience))
+        gain, is_clear = _compare(
+            near.learners, [*far.learners, *fits[1].learners], further.is_cautious
+        )
     if not is_clear:
+        reach = "the two nearest pixels in each direction" if architectures[0].reach else "itself"
         feedback.info(
             "The longer view is not clearly better on held-out labels, so it is not used. Each "
-            "pixel of the map depends only on the two nearest pixels in each direction."
+            f"pixel of the map depends only on {reach}."
         )
         return near.learners, [near, *fits]
     chosen = [learner for own in fits for learner in own.learners]
-    if gain < _GREAT_GAIN:
+    if gain < great_gain:
         chosen = far.learners
     feedback.info(
         f"The longer view lowers the loss on held-out labels by {100 * gain:.0f} %, so it is used "

@@ -21,15 +21,15 @@ from ..data import description
 from ..data.batches import Crop
 from ..data.chips import Chips
 from ..data.held_out import HeldOut
-from ..families.family import AnyMember, Learning
+from ..families.family import AnyMember, ComparesDates, Learning
 from ..support.feedback import Feedback
 from . import applicability
 from .budget import TimeBudget, ValidationEffort
 from .checkpoints import Checkpoint
-from .choice import fit_members
+from .choice import Further, fit_members
 from .fitting import History
 from .learner import TrainingRun
-from .validation import CROP_SIDE, Validator, band_groups
+from .validation import CROP_SIDE, Validator, band_groups, dated_table
 
 Validation = TypeVar("Validation")
 
@@ -59,7 +59,7 @@ def train_ensemble(
     budget: TimeBudget,
     for_report: bool,
     feedback: Feedback,
-    further: Architecture | None = None,
+    further: Further | None = None,
     provenance: Provenance | None = None,
 ) -> TrainedEnsemble[Validation]:
     """Train one member for each entry in `architectures`, leaving time `for_report` if it is set.
@@ -89,6 +89,8 @@ def train_ensemble(
     )
     card = _card(learning.targets, chosen, run, training, importance)
     card = learning.complete(card, members, validator.shared(effort.shared_sites))
+    if isinstance(learning, ComparesDates) and (dated := dated_table(learners, effort.sites)):
+        card = learning.with_dates(card, members, dated)
 
     member_card = structs.replace(card, members=1)
     models = [

@@ -31,8 +31,8 @@ and the weights of the first are kept."""
 
 MOST_STEPS = 1_000_000
 
-_USUAL_GAINING_STEPS = 150
-"""On real data, the loss usually goes on falling for about this many steps in each phase."""
+_USUAL_GAINING_STEPS = 100
+"""A loss that has just fallen usually goes on falling for about this many steps."""
 
 
 @dataclass
@@ -44,6 +44,7 @@ class StoppingRule:
     phases: tuple[Phase, ...] = TURNED_THEN_UPRIGHT
     waiting_since: int = 0
     """The step from which patience is counted. A later start gives a least number of steps."""
+    patience: int = PATIENCE
     loss_to_beat: float = math.inf
     stalls: int = 0
     step: int = 0
@@ -55,7 +56,7 @@ class StoppingRule:
         if loss < self.loss_to_beat - needed:
             self.loss_to_beat = loss
             self.waiting_since = max(step, self.waiting_since)
-        elif step - self.waiting_since >= PATIENCE:
+        elif step - self.waiting_since >= self.patience:
             self.end_phase()
 
     def end_phase(self) -> None:
@@ -81,6 +82,6 @@ class StoppingRule:
         """
         waited = self.step - self.waiting_since
         phases_left = len(self.phases) - self.stalls
-        freshness = min(1, 1 - waited / PATIENCE) if phases_left else 0
+        freshness = min(1, 1 - waited / self.patience) if phases_left else 0
         gains_to_come = _USUAL_GAINING_STEPS * (max(0, phases_left - 1) + freshness)
-        return max(0, phases_left * PATIENCE - waited) + gains_to_come
+        return max(0, phases_left * self.patience - waited) + gains_to_come

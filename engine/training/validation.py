@@ -17,6 +17,7 @@ from rasterio.windows import Window
 
 from ..data.batches import Batch, Crop
 from ..data.cells import LabelRows
+from ..data.chips import Chips
 from ..data.held_out import HeldOut
 from ..io.rasters.grid import overlap, relative, within
 from ..statistics.importance import permutation_importance
@@ -32,6 +33,7 @@ _MOST_LABELS = 60_000
 """The table keeps about this many held-out labels at most, over all members."""
 
 _SITES_AT_ONCE = 4
+_MOST_DATED_SITES = 48
 _MOST_BAND_GROUPS = 16
 
 
@@ -66,11 +68,33 @@ def _label_rows(batch: Batch, is_wanted: Mask, cell: int) -> LabelRows:
     return LabelRows(pixels[np.argsort(groups[pixels], kind="stable")], sizes[sizes > 0])
 
 
-def _pick_sites(learner: Learner[Any], count: int, most_labels: int) -> _Sites:
-    """Return up to `count` of a member's sites, with an even sample of their labels."""
+def _with_other_dates(chips: Chips, squares: Sequence[Crop]) -> list[Crop]:
+    """Return those of the squares whose ground another scene shows too, each followed by its twin."""
+    scenes = np.array([chip.scene for chip in chips.chips])
+    is_located = np.array([chips.grids[scene].crs is not None for scene in scenes])
+    inverses = np.array([(~chip.ground)[:6] for chip in chips.chips]).reshape(-1, 2, 3)
+    cores = np.array([relative(chip.core, chip.window).flatten() for chip in chips.chips])
+    paired = []
+    for square in squares:
+        chip = chips.chips[square.chip]
+        site = overlap(
+            Window(square.left, square.top, SITE_SIDE, SITE_SIDE), relative(chip.core, chip.window)
+        )
+        middle = np.array([site.col_off + site.width // 2, site.row_off + site.height // 2])
+        places = inverses @ [*chip.ground @ tuple(middle + 0.5), 1]
+        is_inside = ((places >= cores[:, :2]) & (places < cores[:, :2] + cores[:, 2:])).all(axis=1)
+        twins = np.flatnonzero(is_inside & is_located & (scenes != chip.scene))
+        if is_located[square.chip] and len(twins):
+            twin = int(twins[len(paired) // 2 % len(twins)])
+            right, down = (places[twin].astype(int) - middle).tolist()
+            paired += [square, Crop(twin, square.top + down, square.left + right)]
+    return paired
+
+
+def _pick_sites(learner: Learner[Any], squares: Sequence[Crop], most_labels: int) -> _Sites:
+    """Return a member's sites at these squares, with an even sample of their label units."""
     chips = learner.run.chips
     margin = (CROP_SIDE - SITE_SIDE) // 2
-    squares = learner.sampler.held_out_squares(SITE_SIDE, count)
     around = [Crop(square.chip, square.top - margin, square.left - margin) for square in squares]
     crops = [Crop(*fields) for fields in chips.moved_inside(around, CROP_SIDE).tolist()]
     batch = chips.batch(crops, CROP_SIDE)
@@ -83,7 +107,9 @@ def _pick_sites(learner: Learner[Any], count: int, most_labels: int) -> _Sites:
     rows = _label_rows(batch, batch.folds == learner.fold, chips.cell)
     if (has_middle_inside := rows.at_middles(is_inside)).any():
         rows = rows.where(has_middle_inside)
-    draws = np.random.default_rng(learner.index).random(len(rows))
+    # All dates of a unit are kept or dropped together.
+    units, unit_of_row = np.unique(rows.at_middles(batch.units), return_inverse=True)
+    draws = np.random.default_rng(learner.index).random(len(units))[unit_of_row]
     return _Sites(crops, batch, rows.where(draws < most_labels / max(most_labels, len(rows))))
 
 
@@ -116,11 +142,17 @@ class Validator:
     The learners must be the first members of their ensemble, in order.
     """
 
-    def __init__(self, learners: Sequence[Learner[Any]], sites: int) -> None:
+    def __init__(
+        self, learners: Sequence[Learner[Any]], sites: int, squares: Sequence[Sequence[Crop]] = ()
+    ) -> None:
+        """`squares` says where each member's sites lie. By default that is at random."""
+        squares = squares or [own.sampler.held_out_squares(SITE_SIDE, sites) for own in learners]
         self._learners = learners
         self._chips = learners[0].run.chips
         labels_per_member = _MOST_LABELS // len(learners)
-        self._sites = [_pick_sites(learner, sites, labels_per_member) for learner in learners]
+        self._sites = [
+            _pick_sites(*pair, labels_per_member) for pair in zip(learners, squares, strict=True)
+        ]
         with member_threads(len(learners)) as for_each:
             self.held_out = HeldOut.joined(for_each(self._table_of, learners))
 
@@ -202,6 +234,20 @@ class Validator:
             for label in labels
         ]
         return self._chips.batch(crops, CROP_SIDE).predictors
+
+
+def dated_table(learners: Sequence[Learner[Any]], sites: int) -> HeldOut | None:
+    """Return held-out labels of the same ground in several scenes, or None if no scenes share any."""
+    chips = learners[0].run.chips
+    own = [
+        learner.sampler.held_out_squares(SITE_SIDE, min(sites, _MOST_DATED_SITES))
+        for learner in learners
+    ]
+    paired = [list(dict.fromkeys(_with_other_dates(chips, squares))) for squares in own]
+    if not any(paired):
+        return None
+    squares = [twins or alone[:1] for twins, alone in zip(paired, own, strict=True)]
+    return Validator(learners, sites, squares).held_out
 
 
 def band_groups(band_names: Sequence[str | None]) -> dict[str, Mask]:

@@ -19,6 +19,9 @@ KEY = "terrasigma"
 FORMAT = 1
 """The version of the format. A file with a higher one is refused."""
 
+LEAST_UNLIKE = 1.4
+"""No ground of a lower dissimilarity counts as unlike any label."""
+
 Real = Annotated[float, Meta(ge=-3e38, le=3e38)]
 Positive = Annotated[float, Meta(ge=1e-30, le=3e38)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -122,6 +125,10 @@ class Errors(Struct, frozen=True):
     unit: Literal["metre", "pixel"]
     ensemble: Correlation
     member: Correlation
+    persistence: Annotated[float, Meta(ge=-1, le=1)] | None = None
+    """The correlation of the errors at one place on two dates, where labels have shown it."""
+    change: Correlation | None = None
+    """The spatial correlation of the errors of a change, likewise."""
 
 
 class Provenance(Struct, frozen=True):
@@ -192,7 +199,7 @@ class Card(Struct, frozen=True, kw_only=True):
     """The default overlap of neighbouring tiles in prediction, in pixels."""
     applicability: Applicability | None = None
     errors: list[Errors] | None = None
-    """The correlation of the errors, for each target that has a variance."""
+    """The correlation of the errors, for each class, or each target that has a variance."""
     training: Training | None = None
     distilled: Distilled | None = None
     origin: str | None = None
@@ -203,7 +210,7 @@ class Card(Struct, frozen=True, kw_only=True):
             raise ValueError("targets with a variance must come first")
         if self.distribution == "quantile" and self.variances < len(self.targets):
             raise ValueError("a target with quantiles must have a variance")
-        if self.errors is not None and len(self.errors) != self.variances:
+        if self.errors is not None and len(self.errors) != (len(self.classes) or self.variances):
             raise ValueError("errors needs one entry per target with a variance")
         if area := self.applicability:
             lengths = {len(row) for row in (area.centre, area.scale, *area.samples)}

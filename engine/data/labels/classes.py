@@ -118,3 +118,42 @@ def check_codes(distinct: Floats, name: str) -> list[int]:
             "Check that it holds classes, and not a quantity or the features' ids."
         )
     return [int(value) for value in values]
+
+
+def recoding(own: Legend, wanted: Legend) -> dict[int, int]:
+    """Return the wanted code of each of a raster's codes whose class has another code there.
+
+    Classes are matched by name if all the raster's named classes are among the wanted ones, or the
+    other way round, or if its codes are made up. A class of another name then gets a code of its
+    own, which `wanted` learns.
+    """
+    codes = {name_key(name): code for code, name in wanted.names.items()}
+    keys = {code: name_key(name) for code, name in own.names.items() if name != f"class {code}"}
+    are_nested = set(keys.values()) <= set(codes) or set(codes) <= set(keys.values())
+    if not codes or not (are_nested or own.are_codes_made_up):
+        return {}
+    for code, key in keys.items():
+        if key not in codes:
+            codes[key] = code if code not in wanted.names else max(*wanted.names, *keys) + 1
+            wanted.add(codes[key], own.names[code], own.colours.get(code))
+    return {code: codes[key] for code, key in keys.items() if codes[key] != code}
+
+
+def recoded(values: Floats, new_codes: dict[int, int]) -> Floats:
+    result = values.copy()
+    for old, new in new_codes.items():
+        result[values == old] = new
+    return result
+
+
+def matched_to_map(own: Legend, legend: Legend, name: str, map_name: str) -> dict[int, int]:
+    """Return the `recoding` of some labels for a map's `legend`, which learns what else they know."""
+    own_names, map_names = (set(map(name_key, each.names.values())) for each in (own, legend))
+    if own.are_codes_made_up and own_names.isdisjoint(map_names):
+        raise Refusal(
+            f"The classes of {name} are names, and {map_name} has none of them. Give a table with "
+            "the code and the name of each of the map's classes as LEGEND."
+        )
+    if not (new_codes := recoding(own, legend)):
+        legend.extend(own)
+    return new_codes

@@ -34,6 +34,16 @@ def read_features(settings: LabelSettings, grids: Sequence[Grid]) -> Table:
     return with_crs(features, grids, "give their CRS as POINTS_CRS")
 
 
+def hash_of(values: Floats, geometries: Geometries | None = None) -> str:
+    """Return a hash of a field's known values, whatever their order.
+
+    Other features may have just as many of each class. So classes are hashed by their `geometries`.
+    """
+    if geometries is not None:
+        values = values * 0 + np.nan_to_num(shapely.bounds(geometries)).sum(axis=1)
+    return short_hash(np.sort(values[~np.isnan(values)]).astype(np.float32).data)
+
+
 class FeatureLabels:
     """The `Truth` in a layer of points or plots, with one field for each target."""
 
@@ -46,6 +56,7 @@ class FeatureLabels:
         self.name = features.name
         self.targets = [Target(features.field(name)) for name in fields]
         self._values = values
+        self._geometries = features.geometries
         self._are_classes = are_classes
         dimensions = shapely.get_dimensions(features.geometries)
         if (dimensions == _LINE).any():
@@ -93,9 +104,11 @@ class FeatureLabels:
         return float(np.sqrt(np.median(areas))) if len(areas) else None
 
     def hashes(self) -> list[str]:
-        """Return a hash of each field's values. It says nothing of where the features lie."""
-        fields = [np.sort(own[~np.isnan(own)]).astype(np.float32) for own in self._values]
-        return [short_hash(values.data) for values in fields]
+        """Return a hash of each field's values. The features cannot be located from it."""
+        return [
+            hash_of(values, self._geometries if self._are_classes else None)
+            for values in self._values
+        ]
 
     def summarise(self, feedback: Feedback) -> None:
         """Log how many features are used, and how many have each kind of problem."""

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
 
 from ...io.rasters.grid import Grid
+from ...support.arrays import Floats
 from ...support.feedback import Feedback
 from ...support.names import listed
 from ..file_names import periods_of, stem
@@ -25,8 +27,14 @@ class Subset:
     """The `Truth` in the targets at these `positions` of another, without some of the scenes."""
 
     def __init__(
-        self, truth: Truth, positions: Sequence[int], without_scenes: Collection[int] = ()
+        self,
+        truth: Truth,
+        positions: Sequence[int],
+        without_scenes: Collection[int] = (),
+        convert: Callable[[Floats], Any] | None = None,
     ) -> None:
+        """`convert` changes the labels' values, if it is given."""
+        self._convert = convert
         self._truth = truth
         self._positions = list(positions)
         self._without_scenes = without_scenes
@@ -42,8 +50,12 @@ class Subset:
         with self._truth.on(scene, grid) as labels_in:
 
             def samples(window: Window) -> Samples | None:
-                found = labels_in(window)
-                return replace(found, values=found.values[self._positions]) if found else None
+                if not (found := labels_in(window)):
+                    return None
+                values = found.values[self._positions]
+                if self._convert:
+                    values = np.where(np.isnan(values), np.nan, self._convert(values))
+                return replace(found, values=values)
 
             yield samples
 

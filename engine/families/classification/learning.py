@@ -12,12 +12,13 @@ from scipy.optimize import brentq
 from scipy.special import softmax
 from torch import Tensor
 
-from ....models.format.card import Card, MapClass, Scores, Target
+from ....models.format.card import Card, Errors, MapClass, Scores, Target
 from ....models.networks.architectures import Architecture
 from ....models.networks.member import ClassMember
 from ...data.chips import Chips
 from ...data.held_out import HeldOut
 from ...statistics.class_calibration import LogitCalibration, calibrated_out_of_fold
+from ...statistics.correlation.held_out import pairs_of
 from ...statistics.scores.classes import ClassScorer
 from ...support.arrays import Floats, Integers
 from ...support.feedback import Feedback
@@ -28,6 +29,9 @@ _SMOOTHING = 0.005
 _PART_OF_BIAS_IN_CROPS = 0.5
 _TRIED_SHARPNESS = (1, 0.7, 0.5, 0.35, 0.25)
 _MOST_SHARPENING = 1.5
+
+_LEAST_SD = 0.05
+"""In the correlation of the errors, no probability counts as surer than this standard deviation."""
 
 
 class ClassLearning:
@@ -116,7 +120,7 @@ class ClassLearning:
         return [overall, *scorer.by_class()], scorer
 
     def complete(self, card: Card, members: Sequence[ClassMember], shared: HeldOut) -> Card:
-        """Return the card with the classes, and make the ensemble as confident as its members.
+        """Return the card with the classes and errors. Make the ensemble as confident as its members.
 
         Each member is calibrated by itself. Their average is at least as accurate, but would be less
         confident wherever they disagree.
@@ -136,7 +140,13 @@ class ClassLearning:
                 else _MOST_SHARPENING
             )
         self._set(members, self._calibration.times(factor))
-        return structs.replace(card, classes=list(self.classes))
+        own = softmax(self._calibration(shared.outputs), axis=1).T
+        is_true = self.indexes(shared.labels) == np.arange(len(own))[:, None]
+        sds = np.sqrt(own * (1 - own)).clip(_LEAST_SD)
+        pairs, unit = pairs_of(self._chips, shared)
+        fitted = [pairs.fit(*of_class) for of_class in zip(own - is_true, sds, strict=True)]
+        errors = [Errors(unit, correlation, correlation) for correlation in fitted]
+        return structs.replace(card, classes=list(self.classes), errors=errors)
 
     @staticmethod
     def _set(members: Sequence[ClassMember], calibration: LogitCalibration) -> None:

@@ -92,7 +92,10 @@ class ClassLayers:
                 _PROBABILITIES,
                 [f"P({own.name})" for own in classes],
                 [None] * len(classes),
-                [{str(roles.PROBABILITIES.band_tag): str(own.code)} for own in classes],
+                [
+                    {str(roles.PROBABILITIES.band_tag): str(own.code), "TARGET": str(n)}
+                    for n, own in enumerate(classes, 1)
+                ],
             ),
             _CONFIDENCE: Layer(_CONFIDENCE, [_CONFIDENCE], [None]),
             _EPISTEMIC: Layer(_EPISTEMIC, ["mutual information"], ["bits"]),

@@ -10,10 +10,10 @@ from rasterio.windows import Window
 
 from ....jobs import roles
 from ....jobs.errors import Refusal
-from ...data.labels.classes import check_codes
+from ...data.labels.classes import check_codes, recoded, recoding
 from ...data.labels.samples import Samples
 from ...data.scored_files import SceneFiles
-from ...io.legends import Legend, name_key
+from ...io.legends import Legend
 from ...io.rasters.grid import split
 from ...io.rasters.legends import legend_of
 from ...io.rasters.reading import Raster
@@ -46,32 +46,6 @@ class ClassTally:
             scorer.absorb(others)
         self.bootstrap.absorb(other.bootstrap)
         self.unmapped += other.unmapped
-
-
-def recoding(own: Legend, wanted: Legend) -> dict[int, int]:
-    """Return the wanted code of each of a raster's codes whose class has another code there.
-
-    Classes are matched by name if all the raster's named classes are among the wanted ones, or the
-    other way round, or if its codes are made up. A class of another name then gets a code of its
-    own, which `wanted` learns.
-    """
-    codes = {name_key(name): code for code, name in wanted.names.items()}
-    keys = {code: name_key(name) for code, name in own.names.items() if name != f"class {code}"}
-    are_nested = set(keys.values()) <= set(codes) or set(codes) <= set(keys.values())
-    if not codes or not (are_nested or own.are_codes_made_up):
-        return {}
-    for code, key in keys.items():
-        if key not in codes:
-            codes[key] = code if code not in wanted.names else max(*wanted.names, *keys) + 1
-            wanted.add(codes[key], own.names[code], own.colours.get(code))
-    return {code: codes[key] for code, key in keys.items() if codes[key] != code}
-
-
-def recoded(values: Floats, new_codes: dict[int, int]) -> Floats:
-    result = values.copy()
-    for old, new in new_codes.items():
-        result[values == old] = new
-    return result
 
 
 class ClassMaps:

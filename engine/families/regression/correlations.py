@@ -5,13 +5,21 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from msgspec import structs
 
 from ....models.format.card import Errors
 from ...data.chips import Chips
+from ...data.folds import LEAST_LABELS
 from ...data.held_out import HeldOut
-from ...io.rasters.ground import Ground
-from ...statistics.correlation.fitting import Pairs
+from ...statistics.correlation.held_out import pairs_of
+from ...statistics.moments import change_variance
 from ...support.arrays import Floats, Integers
+
+_LEAST_BLOCKS = 3
+_MOST_ERROR = 4
+"""In the persistence, errors are clipped at this many standard deviations."""
+
+_MOST_PERSISTENCE = 0.95
 
 
 def _departures(means: Floats, held_out_by: Integers) -> Floats:
@@ -46,20 +54,40 @@ def error_correlations(
     ensemble_sd = np.sqrt(variances.mean(axis=0) + means.var(axis=0))
     errors = np.take_along_axis(means, held_out_by, 0)[0] - shared.labels.T
 
-    grids = {scene: chips.grids[scene] for scene in set(shared.scene.tolist())}
-    in_metres = all(grid.pixel_size for grid in grids.values())
-    pixel_sizes = np.ones((max(grids) + 1, 2)) / chips.cell
-    if in_metres:
-        for scene, grid in grids.items():
-            pixel_sizes[scene] = Ground(grid, nodes=3).steps(grid.window)
-    places = shared.place[:, ::-1] * pixel_sizes[shared.scene]
-    pixel_size = float(pixel_sizes[shared.scene[0]].min()) * chips.cell
-
     correlations = []
     for target, is_known in enumerate(~np.isnan(errors)):
-        pairs = Pairs(places[is_known], shared.scene[is_known], pixel_size)
+        pairs, unit = pairs_of(chips, shared.where(is_known))
         rows = target, is_known
         of_ensemble = pairs.fit(errors[rows], ensemble_sd[rows], departures[rows])
-        of_member = pairs.fit(errors[rows], member_sd[rows])
-        correlations.append(Errors("metre" if in_metres else "pixel", of_ensemble, of_member))
+        correlations.append(Errors(unit, of_ensemble, pairs.fit(errors[rows], member_sd[rows])))
     return correlations
+
+
+def with_persistence(
+    errors: Errors, chips: Chips, dated: HeldOut, residuals: Floats, sds: Floats
+) -> Errors:
+    """Return a target's errors with how they persist, if enough label units have two dates.
+
+    `residuals` and `sds` are those of the labels in `dated`. The persistence is lowered by its
+    standard error, which keeps the errors of a change on the safe side.
+    """
+    known = np.flatnonzero(~np.isnan(residuals))
+    known = known[np.lexsort((dated.scene[known], dated.unit[known]))]
+    is_pair = (np.diff(dated.unit[known]) == 0) & (np.diff(dated.scene[known]) != 0)
+    first, second = known[:-1][is_pair], known[1:][is_pair]
+    blocks = np.unique(dated.block[first], return_inverse=True)[1]
+    if len(np.unique(dated.unit[first])) < LEAST_LABELS or blocks.max() < _LEAST_BLOCKS - 1:
+        return errors
+    standardised = (residuals / sds).clip(-_MOST_ERROR, _MOST_ERROR)
+    a, b = standardised[first], standardised[second]
+    products, squares = np.bincount(blocks, a * b), np.bincount(blocks, (a * a + b * b) / 2)
+    estimate = products.sum() / max(squares.sum(), 1e-30)
+    error = np.sqrt(np.square(products - estimate * squares).sum()) / max(squares.sum(), 1e-30)
+    # Within its standard error of zero, it counts as zero.
+    persistence = float(
+        np.clip(np.sign(estimate) * max(0, abs(estimate) - error), -1, _MOST_PERSISTENCE)
+    )
+    change_sds = np.sqrt(change_variance(sds[first] ** 2, sds[second] ** 2, persistence))
+    pairs, _ = pairs_of(chips, dated.where(first))
+    change = pairs.fit(residuals[second] - residuals[first], change_sds)
+    return structs.replace(errors, persistence=round(persistence, 4), change=change)

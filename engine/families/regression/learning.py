@@ -30,7 +30,7 @@ from ...statistics.scores.forecasts import Forecasts
 from ...support.arrays import Floats
 from ...support.feedback import Feedback
 from ...support.names import counted
-from .correlations import error_correlations
+from .correlations import error_correlations, with_persistence
 
 _CALIBRATION_LABELS = 30_000
 
@@ -235,6 +235,15 @@ class RegressionLearning:
             self._has_quantiles = False
             self.targets = [structs.replace(t, low=None, high=None) for t in self.targets]
         return list(map(_scores, forecasts, evidence)), forecasts
+
+    def with_dates(self, card: Card, members: Sequence[RegressionMember], dated: HeldOut) -> Card:
+        """Return the card with how each target's errors persist between dates."""
+        errors = []
+        for target, own in enumerate(card.errors or ()):
+            forecasts = _forecasts(members, dated, target)
+            residuals, sds = forecasts.mean - forecasts.labels, np.sqrt(forecasts.variance)
+            errors.append(with_persistence(own, self._chips, dated, residuals, sds))
+        return structs.replace(card, errors=errors)
 
     def complete(self, card: Card, members: Sequence[RegressionMember], shared: HeldOut) -> Card:
         """Return the card with the kind of distribution and the correlation of the errors.

@@ -122,7 +122,7 @@ def _label_ranges(models: Sequence[Model]) -> Floats:
     return np.moveaxis(np.array(ranges, np.float32), -1, 0)
 
 
-def _by_member(outputs: Mapping[str, Floats], members: int) -> tuple[Floats, Floats | None]:
+def by_member(outputs: Mapping[str, Floats], members: int) -> tuple[Floats, Floats | None]:
     """Return the members' means and variances, each as (member, target, …)."""
     shape = members, -1, *outputs[MEANS].shape[1:]
     variances = outputs[VARIANCES].reshape(shape) if VARIANCES in outputs else None
@@ -136,7 +136,7 @@ class RegressionTolerance:
     members: int
 
     def __call__(self, outputs: Mapping[str, Floats]) -> Compared:
-        means, variances = _by_member(outputs, self.members)
+        means, variances = by_member(outputs, self.members)
         with np.errstate(invalid="ignore"):
             merged = merge_moments(means, variances, [_MEAN] if variances is None else [_MEAN, _SD])
         mean = merged[_MEAN]
@@ -247,7 +247,7 @@ class RegressionLayers:
                 "in “Import a model” (importmodel)."
             )
 
-    def _doubt(self, outputs: Mapping[str, Floats], targets: slice) -> Floats | None:
+    def doubt(self, outputs: Mapping[str, Floats], targets: slice) -> Floats | None:
         """Return the variance that is added where no label has tested the map, if there is any.
 
         That is on unlike ground, and where means lie beyond the labels' range. The result is
@@ -258,7 +258,7 @@ class RegressionLayers:
         doubt = None
         if (outputs[UNLIKENESS] > 0).any():
             doubt = outputs[UNLIKENESS] * self._label_variances[targets, None, None]
-        means = _by_member(outputs, self._members)[0][:, targets]
+        means = by_member(outputs, self._members)[0][:, targets]
         lows, highs = self._label_ranges[:, :, targets, None, None]
         if (means < lows).any() or (means > highs).any():
             beyond = np.square(means - means.clip(lows, highs)).mean(axis=0)
@@ -266,9 +266,9 @@ class RegressionLayers:
         return doubt
 
     def merge(self, outputs: Mapping[str, Floats]) -> dict[str, Floats]:
-        means, variances = _by_member(outputs, self._members)
+        means, variances = by_member(outputs, self._members)
         moments = [role for role in self._request.roles if role not in self._values]
-        doubt = self._doubt(outputs, slice(None))
+        doubt = self.doubt(outputs, slice(None))
         layers = merge_moments(means, variances, moments, doubt)
         if doubt is not None and variances is not None and self._request.of_each_member:
             variances = variances + doubt[: variances.shape[1]]
@@ -298,7 +298,7 @@ class RegressionLayers:
         if QUANTILES in outputs:
             by_target = outputs[QUANTILES].reshape(np.sum(~is_normal), -1, KNOTS, *size)
             knots = by_target[:, target].reshape(-1, KNOTS, pixels)
-        doubt = self._doubt(outputs, slice(target, target + 1))
+        doubt = self.doubt(outputs, slice(target, target + 1))
         layers = {
             role: np.full((len(values), pixels), np.nan, np.float32)
             for role, values in self._values.items()

@@ -31,6 +31,7 @@ class ClassWriter(RasterWriter):
         self,
         path: Path,
         grid: Grid,
+        name: str,
         classes: Sequence[MapClass],
         tags: Mapping[str, str],
         cog: bool,
@@ -40,7 +41,7 @@ class ClassWriter(RasterWriter):
         self._nodata = np.iinfo(self._dtype).max
         self._is_cog = cog
         super().__init__(
-            path, grid, ["class"], [None], {**tags, CLASSES_TAG: cards.encode(classes)}, cog
+            path, grid, [name], [None], {**tags, CLASSES_TAG: cards.encode(classes)}, cog
         )
 
     def _describe(self, dataset: Any) -> None:

@@ -25,6 +25,17 @@ def read_around(grid: Grid, read: Callable[[Window], Floats], window: Window) ->
     return values
 
 
+class Joined:
+    """The bands of several sources on one grid, one after the other."""
+
+    def __init__(self, sources: Sequence[BandSource]) -> None:
+        self._sources = sources
+        self.grid, self.count = sources[0].grid, sum(source.count for source in sources)
+
+    def read(self, window: Window) -> Floats:
+        return np.concatenate([source.read(window) for source in self._sources])
+
+
 class Masked:
     """A source whose pixels are NaN wherever `is_masked` says so. It counts those pixels."""
 

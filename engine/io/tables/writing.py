@@ -1,4 +1,4 @@
-"""Write a table with added fields, as a GeoPackage or as CSV."""
+"""Write a table with added fields, as a GeoPackage, as CSV or as XLSX."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from ....jobs.errors import Refusal
 from ....jobs.kinds import split_layer
 from ...support.arrays import Geometries
 from ...support.feedback import Feedback
@@ -28,6 +29,8 @@ from .table import Table
 
 _TYPE_NAMES = {0: "Point", 1: "LineString", 3: "Polygon", 4: "MultiPoint", 6: "MultiPolygon"}
 """GDAL's name for each of shapely's geometry type ids."""
+
+_MOST_SHEET_ROWS = 1_048_575
 
 _NO_GEOMETRY = -1
 _POLYGON = 3
@@ -46,12 +49,22 @@ def _escape_formulas(column: Any) -> Any:
     return pc.if_else(formula, pc.binary_join_element_wise("'", column, ""), column)
 
 
-def _for_csv(column: Any) -> Any:
-    """Return the column in a form that CSV can hold. Bytes are written in hexadecimal."""
+def _without_bytes(column: Any) -> Any:
+    """Return the column in a form that a sheet can hold. Bytes are written in hexadecimal."""
     if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
         texts = [None if value is None else value.hex() for value in column.to_pylist()]
         return pa.array(texts, pa.string())
-    return _escape_formulas(column)
+    return column
+
+
+def _write_workbook(table: pa.Table, path: Path) -> None:
+    """Write an XLSX file. Its cells of text are marked as text, so none is run as a formula."""
+    if len(table) > _MOST_SHEET_ROWS:
+        raise Refusal(f"{path.name} cannot hold {len(table):,} rows; write a GeoPackage or CSV.")
+    try:
+        pyogrio.write_arrow(table, for_pyogrio(path), layer="results", driver="XLSX")
+    except (DataSourceError, DataLayerError) as error:
+        raise OSError(errno.EIO, str(error)) from error
 
 
 def _can_be_row_ids(column: Any) -> bool:
@@ -86,12 +99,12 @@ def _unify_geometry_type(geometries: Geometries) -> tuple[str, Geometries]:
 
 
 class TableOutput:
-    """Where a job's table goes: into a CSV file, or into one layer of a GeoPackage."""
+    """Where a job's table goes: into a CSV or XLSX file, or into one layer of a GeoPackage."""
 
     def __init__(self, destination: str, outputs: Outputs, feedback: Feedback) -> None:
         self._destination, self._feedback = destination, feedback
-        is_csv = split_layer(destination)[0].lower().endswith(".csv")
-        self._staged = outputs.stage(destination) if is_csv else outputs.stage_layer(destination)
+        is_sheet = split_layer(destination)[0].lower().endswith((".csv", ".xlsx"))
+        self._staged = outputs.stage(destination) if is_sheet else outputs.stage_layer(destination)
         if not isinstance(self._staged, Path):
             for_pyogrio(self._staged.file)  # This refuses a bad path before the work starts.
 
@@ -115,9 +128,14 @@ class TableOutput:
         names = old_names + new_names
         new_columns = [pa.array(values, from_pandas=True) for values in added.values()]
         columns = [*table.columns.columns, *new_columns]
-        if isinstance(self._staged, Path):
+        if isinstance(self._staged, Path) and self._destination.lower().endswith(".xlsx"):
+            _write_workbook(pa.table(list(map(_without_bytes, columns)), names), self._staged)
+        elif isinstance(self._staged, Path):
             header = _escape_formulas(pa.array(names)).to_pylist()
-            pyarrow.csv.write_csv(pa.table(list(map(_for_csv, columns)), header), self._staged)
+            pyarrow.csv.write_csv(
+                pa.table([_escape_formulas(_without_bytes(own)) for own in columns], header),
+                self._staged,
+            )
         else:
             extended = replace(table, columns=pa.table(columns, names))
             filled_tags = {key: value for key, value in tags.items() if value}

@@ -45,14 +45,20 @@ def pooled(members: Sequence[list[Errors] | None]) -> list[Errors] | None:
     units = {errors.unit for member in given for errors in member}
     if not members or len(given) < len(members) or len(units) > 1:
         return None
-    return [
-        Errors(
-            of_target[0].unit,
-            _average([errors.ensemble for errors in of_target]),
-            _average([errors.member for errors in of_target]),
+    return [_pooled_target(of_target) for of_target in zip(*given, strict=False)]
+
+
+def _pooled_target(members: Sequence[Errors]) -> Errors:
+    """Pool one target's errors. They persist only if all members say so, and as little as any says."""
+    ensemble, member = ([getattr(own, name) for own in members] for name in ("ensemble", "member"))
+    errors = Errors(members[0].unit, _average(ensemble), _average(member))
+    persistences = [own.persistence for own in members if own.persistence is not None]
+    changes = [own.change for own in members if own.change]
+    if len(persistences) == len(changes) == len(members):
+        return msgspec.structs.replace(
+            errors, persistence=min(persistences), change=_average(changes)
         )
-        for of_target in zip(*given, strict=False)
-    ]
+    return errors
 
 
 def decode_errors(raster: Raster) -> list[Errors] | None:
