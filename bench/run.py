@@ -21,6 +21,7 @@ PARTS = (
     "accuracy",
     "classes",
     "totals",
+    "seasons",
     "error_bars",
     "stations",
 )

@@ -10,6 +10,7 @@ from .change import Change
 from .classevaluate import ClassEvaluate
 from .classpredict import ClassPredict
 from .classtrain import ClassTrain
+from .composite import Composite
 from .distill import Distill
 from .estimate import Estimate
 from .evaluate import Evaluate
@@ -40,6 +41,7 @@ JOBS: dict[str, type[Job]] = {
         ClassPredict,
         Merge,
         Stack,
+        Composite,
         Evaluate,
         ClassEvaluate,
         Zonal,

@@ -29,7 +29,8 @@ class ClassTrain(LabelledWithClasses, TrainingOptions):
         "Architecture",
         "Choose the network. The pixel network sees each pixel alone, the near one sees two pixels "
         "in each direction, and the lean one about thirty. With auto, the scores on held-out "
-        "labels choose pixel, lean or a mix. The others are larger UNets, best trained on a GPU.",
+        "labels choose pixel, lean or a mix. The wide, biomass and residual networks are larger, and "
+        "are best trained on a GPU.",
         default="auto",
         advanced=True,
     )

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 
 from .errors import Refusal
 from .job import parameter
-from .kinds import Choice, Names, Number, Numbers, RasterDestination, RasterInput
+from .kinds import (
+    Choice,
+    Fields,
+    Names,
+    Number,
+    Numbers,
+    RasterDestination,
+    RasterInput,
+    VectorInput,
+)
 from .layers import WritesRasters
 from .predict import BANDS
 
@@ -47,6 +56,24 @@ class Stack(WritesRasters):
         "bands keep their own names. A band that has no name is named after its file, without any "
         "date.",
     )
+    categorical: tuple[int, ...] | None = parameter(
+        BANDS,
+        "Rasters of categories",
+        "Give the numbers, in the list above, of the rasters that hold categories such as geology. "
+        "The first is 1. A raster with a colour table, class names or a paletted style counts as "
+        "one anyway. Its codes are never averaged, and training reads them as categories.",
+    )
+    polygons: str | None = parameter(
+        VectorInput(),
+        "Polygons",
+        "Give polygons, such as a soil map, to add their fields as bands.",
+    )
+    fields: tuple[str, ...] | None = parameter(
+        Fields(of="POLYGONS", many=True),
+        "Fields of the polygons",
+        "Each of these becomes a band. Text and up to 200 different whole numbers are categories, "
+        "and other numbers are a quantity.",
+    )
     scales: tuple[float, ...] = parameter(
         Numbers(),
         "Scales",
@@ -68,8 +95,8 @@ class Stack(WritesRasters):
         Choice(("auto", "nearest", "bilinear", "cubic", "average")),
         "Resampling",
         "Choose how the inputs are resampled to the grid: nearest, bilinear, cubic or average. "
-        "With auto, smaller pixels are averaged, larger pixels are interpolated bilinearly, and a "
-        "raster of classes, with a colour table or class names, takes the nearest pixel.",
+        "With auto, smaller pixels are averaged, and larger pixels are interpolated bilinearly. "
+        "Categories always take the majority of smaller pixels, and the nearest of larger ones.",
         default="auto",
         advanced=True,
     )
@@ -114,6 +141,12 @@ class Stack(WritesRasters):
     )
 
     def check(self) -> None:
+        if max(self.categorical or [0]) > len(self.inputs):
+            raise Refusal(
+                f"CATEGORICAL counts the inputs, so its numbers run from 1 to {len(self.inputs)}."
+            )
+        if bool(self.polygons) != bool(self.fields):
+            raise Refusal("Give both POLYGONS and their FIELDS, or neither.")
         for name, numbers in (("SCALES", self.scales), ("OFFSETS", self.offsets)):
             if len(numbers) not in (1, len(self.inputs)):
                 raise Refusal(

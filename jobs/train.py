@@ -62,6 +62,14 @@ class TrainingOptions(Labelled):
         "This is the longest time that the whole training may take. If it is empty, training stops "
         "when the error on held-out labels stops falling.",
     )
+    start_model: str | None = parameter(
+        FileInput(),
+        "Model to start from",
+        "Give a model of another region or year, to go on from it with labels that it has never seen. "
+        "It is compared with its update and with a fresh model, and the best is kept. Its bands and "
+        "its pixel size are used.",
+        advanced=True,
+    )
     resolution: float | None = parameter(
         Number(1e-4, 1e6),
         "Resolution in metres",

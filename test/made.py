@@ -34,6 +34,10 @@ quick = settings(
 )
 
 
+def at(metres):
+    return Affine(metres, 0, LEFT, 0, -metres, TOP)
+
+
 def noise(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
 

@@ -24,7 +24,7 @@ from ..support.feedback import Feedback
 from ..support.names import listed
 from ..training.budget import TimeBudget
 from .settings import settings_of
-from .training import results_of, scene_reading, training
+from .training import results_of, scene_reading, start_model, training
 
 _NEARLY_PERFECT = 0.01
 """Below this held-out Brier score, there is nothing left for a longer view to gain."""
@@ -56,8 +56,11 @@ def run(job: ClassTrain, feedback: Feedback) -> Results:
     truth = of_own_date(
         open_class_truth(settings, scenes, legend, feedback), settings, scenes, feedback
     )
-    reading = scene_reading(job, scenes)
-    with training(job, scenes, truth, reading, budget, feedback, [job.legend or ""]) as begun:
+    start = start_model(job, has_classes=True)
+    reading = scene_reading(job, scenes, start)
+    with training(
+        job, scenes, truth, reading, budget, feedback, start, [job.legend or ""]
+    ) as begun:
         from ...models.networks.architectures import ARCHITECTURES, LEAN, PIXEL, WIDE
         from ..families.classification.learning import ClassLearning
         from ..training.choice import Further

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -15,20 +16,28 @@ from ...jobs.errors import Refusal
 from ...jobs.job import Results
 from ...jobs.limits import MAX_BANDS
 from ...jobs.stack import Stack
-from ...jobs.tags import NODATA_TAG
-from ..data.stack_inputs import NO_SCALING, BandGroup, StackInputs, StackSettings
+from ...jobs.tags import CATEGORICAL_TAG, NODATA_TAG
+from ..data.polygon_bands import PolygonBand
+from ..data.stack_inputs import (
+    NO_SCALING,
+    BandGroup,
+    StackInputs,
+    StackSettings,
+    covered_window,
+    finest,
+)
 from ..io.outputs import Outputs
 from ..io.products.clouds import cloud_test
 from ..io.rasters.chunks import CHUNK
 from ..io.rasters.grid import Grid, overlap, split
-from ..io.rasters.pixel_sizes import true_pixel_size
 from ..io.rasters.reading import BandSource, Content
 from ..io.rasters.resampling import aligned
-from ..io.rasters.sources import Masked
+from ..io.rasters.sources import Joined, Masked
 from ..io.rasters.writing import RasterWriter
+from ..io.vectors import read_features
 from ..support.arrays import Floats
 from ..support.feedback import Feedback
-from ..support.names import distinct
+from ..support.names import distinct, listed
 from ..support.threads import Pipeline, threads_for
 from .settings import settings_of
 
@@ -38,33 +47,14 @@ _WINDOW_VALUES = 16 << 20
 _MOST_SQUARE_CHUNKS = 4
 """The side of a square window is at most this many chunks."""
 
-_UNKNOWN_PIXEL_SIDE = 1e30
-"""The pixel area that is assumed for a raster without a CRS, so that it counts as the coarsest."""
-
-
-def _covered(source: Grid, name: str, grid: Grid) -> Window:
-    """Return the part of the stack's grid that a raster covers. Messages call the raster `name`."""
-    if bool(source.crs) != bool(grid.crs) and source.transform != grid.transform:
-        raise Refusal(f"Only one of {name} and the stack's grid has a CRS; assign the missing one.")
-    if source.transform.is_identity:
-        return grid.window
-    # A map of the world may not fit into the grid's CRS, so the grid is also looked for in the map.
-    extent, needed = source.window_in(grid, source.window), grid.window_in(source, grid.window)
-    is_inside = needed and overlap(needed, source.window) == needed
-    if is_inside or (source.circles_the_earth and needed and overlap(needed, source.window)):
-        return grid.window
-    if not (covered := extent and overlap(extent, grid.window)):
-        raise Refusal(f"{name} lies outside the stack's grid; check its CRS.")
-    return covered
-
 
 class _Bands:
-    """All the groups' bands on the stack's grid, with SCALES and OFFSETS applied."""
+    """All the groups' bands on the stack's grid, with SCALES and OFFSETS applied to quantities."""
 
     def __init__(self, groups: Sequence[BandGroup], grid: Grid, resampling: str) -> None:
         self.grid = grid
         self.count = sum(group.source.count for group in groups)
-        names = {_covered(g.source.grid, g.raster.name, grid): g.raster.name for g in groups}
+        names = {covered_window(g.source.grid, g.raster.name, grid): g.raster.name for g in groups}
         for first, second in combinations(names, 2):
             if not overlap(first, second):
                 raise Refusal(
@@ -73,26 +63,25 @@ class _Bands:
                 )
         self._sources = []
         for group in groups:
-            method = Resampling.nearest if group.holds_classes else None
-            if resampling != "auto":
-                method = Resampling[resampling]
-            source = aligned(group.source, grid, group.raster.name, Resampling.bilinear, method)
-            self._sources.append((source, group.scaling))
+            method = None if resampling == "auto" else Resampling[resampling]
+            name, coded = group.raster.name, list(group.coded)
+            source = aligned(group.source, grid, name, Resampling.bilinear, method, coded)
+            scales, offsets = np.tile(np.reshape(group.scaling, (2, 1, 1, 1)), (source.count, 1, 1))
+            scales[coded], offsets[coded] = NO_SCALING
+            self._sources.append((source, group.scaling != NO_SCALING, scales, offsets))
 
     def read(self, window: Window) -> Floats:
         parts = []
-        for source, (scale, offset) in self._sources:
+        for source, is_scaled, scales, offsets in self._sources:
             values = source.read(window)
-            if (scale, offset) != NO_SCALING:
-                values = values * np.float64(scale) + offset
-            parts.append(values)
+            parts.append(values * scales.astype(float) + offsets if is_scaled else values)
         return np.concatenate(parts, dtype=np.float32)
 
 
 def _without_clouds(bands: BandSource, job: Stack, inputs: StackInputs) -> tuple[str, Masked]:
     """Return the name of CLOUD_MASK, and the bands without what it shows as cloud."""
     mask = inputs.open(job.cloud_mask or "", Content.CODES)
-    _covered(mask.grid, mask.name, bands.grid)
+    covered_window(mask.grid, mask.name, bands.grid)
     on_grid = aligned(mask, bands.grid, mask.name, method=Resampling.nearest)
     is_cloud = cloud_test(mask, job.scl_classes, job.cloud_values)
     return mask.name, Masked(bands, lambda window: is_cloud(on_grid.read(window)[0]))
@@ -110,9 +99,9 @@ def _report_mask(name: str, masked: Masked, feedback: Feedback) -> None:
     feedback.info(f"{name} masks {masked.masked_pixels / masked.pixels:.1%} of the pixels.")
 
 
-def _band_names(groups: Sequence[BandGroup], job: Stack) -> list[str]:
+def _band_names(own: Sequence[str], job: Stack) -> list[str]:
     """Return the names of the stack's bands: BAND_NAMES, or else their own, made distinct."""
-    names = distinct([name for group in groups for name in group.names])
+    names = distinct(own)
     if len(names) > MAX_BANDS:
         raise Refusal(f"The stack would have {len(names)} bands; the limit is {MAX_BANDS}.")
     if job.band_names and len(job.band_names) != len(names):
@@ -123,10 +112,13 @@ def _band_names(groups: Sequence[BandGroup], job: Stack) -> list[str]:
     return list(job.band_names or names)
 
 
-def _coarseness(group: BandGroup) -> float:
-    """Return the logarithm of a pixel's longer side, rounded so that nearly equal pixels are tied."""
-    sides = true_pixel_size(group.source.grid)
-    return round(math.log(max(sides or [_UNKNOWN_PIXEL_SIDE])), 2)
+def _category_tags(
+    groups: Sequence[BandGroup], fields: Sequence[PolygonBand]
+) -> list[dict[str, str]]:
+    """Return each band's tags. They mark categories, with the names of the codes if they have any."""
+    marks = [own in group.coded and "yes" for group in groups for own in range(len(group.names))]
+    marks += [own.is_coded and (json.dumps(own.names) if own.names else "yes") for own in fields]
+    return [{CATEGORICAL_TAG: mark} if mark else {} for mark in marks]
 
 
 def _window_size(groups: Sequence[BandGroup], band_count: int) -> tuple[int, int]:
@@ -145,14 +137,24 @@ def run(job: Stack, feedback: Feedback) -> Results:
     with ExitStack() as stack:
         inputs = StackInputs(settings_of(job, StackSettings), stack)
         groups = inputs.groups
-        names = _band_names(groups, job)
-        finest = min(groups, key=_coarseness)
-        grid, grid_name = finest.source.grid, finest.raster.name
+        grid, grid_name = finest(groups).source.grid, finest(groups).raster.name
         if job.reference:
             reference = inputs.open(job.reference)
             grid, grid_name = reference.grid, reference.name
+        fields = []
+        if job.polygons:
+            features = read_features(job.polygons)
+            inputs.files.append(features.source)
+            fields = [PolygonBand(features, field, grid) for field in job.fields or ()]
+        own_names = [name for group in groups for name in group.names]
+        names = _band_names([*own_names, *(field.name for field in fields)], job)
+        band_tags = _category_tags(groups, fields)
+        if coded := [name for name, own in zip(names, band_tags, strict=True) if own]:
+            feedback.info(f"These bands hold categories: {listed(coded)}.")
         feedback.info(f"On the grid of {grid_name}: {', '.join(names)}.")
         bands: BandSource = _Bands(groups, grid, job.resampling)
+        if fields:
+            bands = Joined([bands, *fields])
         masks = [(f"The cloud mask of {name}", m) for name, m in inputs.masked_products.items()]
         if job.cloud_mask:
             mask_name, bands = _without_clouds(bands, job, inputs)
@@ -163,12 +165,12 @@ def run(job: Stack, feedback: Feedback) -> Results:
             units if group.scaling == NO_SCALING else None
             for group in groups
             for units in group.units
-        ]
+        ] + [None] * len(fields)
         # Where the user has said what is missing, later jobs must not guess either.
         tags = {NODATA_TAG: "[]"} if job.nodata else {}
         outputs = stack.enter_context(Outputs(inputs.files, feedback))
         writer = stack.enter_context(
-            RasterWriter(outputs.stage(job.output), grid, names, units, tags, job.cog)
+            RasterWriter(outputs.stage(job.output), grid, names, units, tags, job.cog, band_tags)
         )
         width, height = _window_size(groups, len(names))
         windows = split(grid.window, width, height)

@@ -18,7 +18,7 @@ from ..reports.verdicts import training_verdicts
 from ..support.feedback import Feedback
 from ..training.budget import TimeBudget
 from .settings import settings_of
-from .training import results_of, scene_reading, training
+from .training import results_of, scene_reading, start_model, training
 
 
 def run(job: Train, feedback: Feedback) -> Results:
@@ -27,8 +27,11 @@ def run(job: Train, feedback: Feedback) -> Results:
     truth = open_dated_truth(settings_of(job, LabelSettings), scenes, feedback)
     if not job.units:
         refuse_class_rasters(job.labels)
-    reading = with_cells(scene_reading(job, scenes), truth, scenes, bool(job.resolution), feedback)
-    with training(job, scenes, truth, reading, budget, feedback) as begun:
+    start = start_model(job, has_classes=False)
+    reading = with_cells(
+        scene_reading(job, scenes, start), truth, scenes, bool(job.resolution), feedback
+    )
+    with training(job, scenes, truth, reading, budget, feedback, start) as begun:
         from ...models.networks.architectures import ARCHITECTURES, LEAN, NEAR, WIDE
         from ..families.regression.learning import RegressionLearning
         from ..training.choice import Further

@@ -13,7 +13,9 @@ from ...jobs.errors import Refusal
 from ...jobs.job import Results
 from ...jobs.train import TrainingOptions
 from ...models.format.card import Provenance
-from ...models.format.model import as_ensemble, to_file
+from ...models.format.model import Model, as_ensemble, to_file
+from ...models.importers.loading import load
+from ..data.bands import match_bands
 from ..data.categories import coded_positions, find_categories
 from ..data.chips import Chips
 from ..data.cutting import SceneReading
@@ -26,10 +28,11 @@ from ..data.scenes import refuse_layers_as_scenes
 from ..io.outputs import Outputs
 from ..io.rasters.pixel_sizes import PixelSize
 from ..io.rasters.reading import Content, Raster
+from ..reports.starts import start_verdicts
 from ..support.feedback import Feedback, Stage
 from ..support.names import counted, file_name, safe_stem
 from ..support.version import version
-from ..training.budget import TimeBudget
+from ..training.budget import TimeBudget, ValidationEffort
 
 if TYPE_CHECKING:
     from ...models.networks.architectures import Architecture
@@ -48,18 +51,38 @@ _TRAINING_DONE = 0.95
 _MOST_NAMED_FILES = 20
 
 
-def scene_reading(job: TrainingOptions, scenes: Sequence[Located]) -> SceneReading:
+def start_model(job: TrainingOptions, has_classes: bool) -> Model | None:
+    """Return START_MODEL, if there is one. It must be of the job's own family."""
+    model = load(job.start_model) if job.start_model else None
+    if model and bool(model.card.classes) != has_classes:
+        kind, tool = (
+            ("classes", "a classifier") if model.card.classes else ("numbers", "an ensemble")
+        )
+        raise Refusal(f"{model.name} predicts {kind}; go on from it with “Train {tool}”.")
+    return model
+
+
+def scene_reading(
+    job: TrainingOptions, scenes: Sequence[Located], start: Model | None
+) -> SceneReading:
     """Return the bands and the pixel size with which all scenes are read.
 
-    The band names are those of the first scene. The pixel size is RESOLUTION, or else that of the
-    first scene that has a CRS.
+    The band names are those of the `start` model, or else of the first scene. The pixel size is
+    RESOLUTION, or that of the start model, or else that of the first scene that has a CRS.
     """
     with Raster(scenes[0].path, Content.PREDICTORS) as first:
-        first.select(job.bands or first.bands)
-        coded = coded_positions(first, job.categorical)
-        reading = SceneReading(first.names, job.bands, first.name, None, coded=coded)
+        bands = start.card.bands if start else []
+        names = [band.name for band in bands]
+        chosen = match_bands(first, names, job.bands, start.name) if start else job.bands
+        first.select(chosen or first.bands)
+        coded = {*coded_positions(first, job.categorical)}
+        coded |= {position for position, band in enumerate(bands) if band.categories}
+        reading = SceneReading(first.names, job.bands, first.name, None, coded=sorted(coded))
     sizes = [scene.grid.pixel_size for scene in scenes]
     if not job.resolution:
+        if start and start.card.pixel_size:
+            own = PixelSize(start.card.pixel_size, start.card.pixel_size_is_true)
+            return replace(reading, pixel_size=own)
         first_size = next(filter(None, (PixelSize.of(scene.grid) for scene in scenes)), None)
         return replace(reading, pixel_size=first_size)
     if not all(sizes):
@@ -88,6 +111,7 @@ class Training:
     budget: TimeBudget
     report_path: Path | None
     feedback: Feedback
+    start: Model | None
     trained: TrainedEnsemble[Any] | None = None
 
     def train(
@@ -98,6 +122,7 @@ class Training:
         further: Further | None,
     ) -> tuple[TrainedEnsemble[Any], TrainingRun]:
         """Train the ensemble. `further` replaces the `first` architecture where it is better."""
+        from ..training.continuing import go_on
         from ..training.ensemble import train_ensemble
         from ..training.learner import TrainingRun
 
@@ -128,16 +153,26 @@ class Training:
             folds.block_count,
         )
         progress = Stage(feedback, _READING_DONE, _TRAINING_DONE)
-        self.trained = train_ensemble(
-            learning,
-            [first] * job.members,
-            run,
-            self.budget,
-            bool(job.report),
-            progress,
-            further,
-            provenance,
-        )
+
+        def train(
+            own: Learning[Any, Any],
+            started: Sequence[Architecture] | None,
+            budget: TimeBudget,
+            stage: Feedback,
+            effort: ValidationEffort | None = None,
+        ) -> TrainedEnsemble[Any]:
+            chosen, tried = (started, None) if started else ([first] * job.members, further)
+            return train_ensemble(
+                own, chosen, run, budget, bool(job.report), stage, tried, provenance, effort
+            )
+
+        if self.start:
+            self.trained = go_on(
+                self.start, learning, self.chips, job.members, train, self.budget, progress
+            )
+            feedback.info(*start_verdicts(self.trained.card))
+        else:
+            self.trained = train(learning, None, self.budget, progress)
         return self.trained, run
 
 
@@ -149,13 +184,14 @@ def training(
     reading: SceneReading,
     budget: TimeBudget,
     feedback: Feedback,
+    start: Model | None,
     other_files: Sequence[str] = (),
 ) -> Iterator[Training]:
     """Read the labelled scenes, and yield their training. What it has trained is saved on exit."""
     labels_of_scene = truth.paths_of_scene if isinstance(truth, RasterLabels) else None
     refuse_layers_as_scenes(scenes, job.bands, labels_of_scene)
     input_files = [*truth.files, *other_files, *(file for scene in scenes for file in scene.files)]
-    with Outputs(input_files, feedback) as outputs:
+    with Outputs([*input_files, *(start.files if start else ())], feedback) as outputs:
         model_path = outputs.stage(job.model)
         report_path = outputs.stage(job.report) if job.report else None
         member_paths = [outputs.stage(path) for path in _member_files(job)]
@@ -169,7 +205,7 @@ def training(
             chips.read(budget.reading_deadline, Stage(feedback, 0, _READING_DONE))
             choose_optional_bands(chips, feedback)
             find_categories(chips, feedback)
-            yield (begun := Training(job, chips, device, budget, report_path, feedback))
+            yield (begun := Training(job, chips, device, budget, report_path, feedback, start))
         if begun.trained is None:
             raise AssertionError("Nothing has been trained.")
         model_path.write_bytes(to_file(as_ensemble(begun.trained.members)).SerializeToString())

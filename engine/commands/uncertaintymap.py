@@ -86,7 +86,7 @@ def run(job: UncertaintyMap, feedback: Feedback) -> Results:
         if not sample.count:
             raise Refusal(f"{summed.mean.name} has no pixel with both a value and a variance.")
         is_change = bool(summed.tags.before)
-        of_values, of_sds = _breaks(*sample.rows().T, is_change=is_change)
+        of_values, of_sds = _breaks(sample.rows()[:, 0], sample.rows()[:, 1], is_change)
         units = f" {summed.units}" if summed.units else ""
         by_value = zip(_spans(of_values), _CHANGES if is_change else _VALUES, strict=False)
         by_sd = zip(_spans(of_sds), _FADING, strict=False)

@@ -55,7 +55,7 @@ def _measures(chips: Chips, index: int, patches: Integers) -> Floats:
         rows + chip.window.row_off,
     )
     count = patches.max() + 1
-    sums = np.array(
+    sums: Floats = np.array(
         [np.bincount(patches[core].ravel(), own[core].ravel(), count) for own in per_pixel]
     )
     sums[:, 0] = 0

@@ -84,9 +84,9 @@ def census(
 ) -> Census:
     """Add up the whole population. A pixel belongs to each zone that holds its centre."""
     tree = shapely.STRtree(zones)
-    total = Census(
-        *np.zeros((3, 1 + len(zones))), [Counter() for _ in range(1 + len(zones))], Counter()
-    )
+    count = 1 + len(zones)
+    of_classes = [Counter[int]() for _ in range(count)]
+    total = Census(np.zeros(count), np.zeros(count), np.zeros(count), of_classes, Counter())
 
     def work(window: Window) -> tuple[list[tuple[int, Floats, Counter[int]]], Counter[int]]:
         values, areas = population.read(window), population.ground.areas(window)

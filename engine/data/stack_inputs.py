@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -18,7 +19,9 @@ from ..io.products.clouds import cloud_test
 from ..io.products.product import Product, band_key
 from ..io.rasters.borders import ZeroBorder
 from ..io.rasters.containers import variables_of
+from ..io.rasters.grid import Grid, overlap
 from ..io.rasters.legends import holds_classes
+from ..io.rasters.pixel_sizes import true_pixel_size
 from ..io.rasters.reading import BandSource, Content, Raster
 from ..io.rasters.resampling import aligned
 from ..io.rasters.sources import Masked, Mosaic
@@ -27,6 +30,9 @@ from ..support.names import file_name, safe_stem
 
 NO_SCALING = (1, 0)
 """The scale and the offset that leave values unchanged."""
+
+_UNKNOWN_PIXEL_SIDE = 1e30
+"""The side that is assumed for the pixels of a raster without a CRS, so that they are the coarsest."""
 
 _EXPORT_PIECE = re.compile(r"-?\d{10}-\d{10}(?=\.\w+$)")
 """Matches the row and the column that Earth Engine adds to the name of each piece of an export."""
@@ -39,12 +45,13 @@ class StackSettings:
     """Which bands are taken, and how. `jobs/stack.py` explains each setting."""
 
     inputs: Sequence[str]
-    scales: Sequence[float]
-    offsets: Sequence[float]
     variables: Sequence[str] | None
     bands: Sequence[int] | None
     scl_classes: Sequence[int]
-    cloud_mask: str | None
+    scales: Sequence[float] = (1,)
+    offsets: Sequence[float] = (0,)
+    cloud_mask: str | None = None
+    categorical: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -58,10 +65,12 @@ class BandGroup:
     units: Sequence[str | None]
     scaling: tuple[float, float]
     """The scale and the offset that the user has given."""
-    holds_classes: bool = False
+    coded: Sequence[int] = ()
+    """The positions of the bands that hold categories."""
+    is_of_product: bool = False
 
 
-def _band_name(source: str) -> str:
+def band_name(source: str) -> str:
     """Return a name for a band, made from the name of its file.
 
     A model matches bands by name, so the name must be the same for every scene. If the file name
@@ -158,7 +167,7 @@ class StackInputs:
             if clouds:
                 source = self._without_clouds(raster, clouds)
                 self.masked_products.setdefault(product.name, source)
-            yield BandGroup(raster, source, [band.name], [band.units], scaling)
+            yield BandGroup(raster, source, [band.name], [band.units], scaling, is_of_product=True)
 
     def _without_clouds(self, raster: Raster, clouds: Raster) -> Masked:
         is_cloud = cloud_test(clouds, self._settings.scl_classes)
@@ -167,12 +176,13 @@ class StackInputs:
 
     def _file_groups(self, path: str, scaling: tuple[float, float]) -> Iterator[BandGroup]:
         """Yield the bands of an ordinary raster, or of each of the VARIABLES in a file."""
-        variables = self._settings.variables
+        variables, inputs = self._settings.variables, self._settings.inputs
+        is_marked = any(inputs[number - 1] == path for number in self._settings.categorical or ())
         for source in variables_of(path, variables) if variables else [path]:
             raster = self.open(source)
             if self._settings.bands and raster.dataset.count > 1:
                 raster.select(self._settings.bands)
-            stem = raster.dataset.tags(1).get("NETCDF_VARNAME") or _band_name(source)
+            stem = raster.dataset.tags(1).get("NETCDF_VARNAME") or band_name(source)
             is_single = len(raster.data_bands) <= 1 and raster.count == 1
             fallbacks = [stem] if is_single else [f"{stem}_{band}" for band in raster.bands]
             names = [
@@ -180,8 +190,12 @@ class StackInputs:
                 for name, fallback in zip(raster.names, fallbacks, strict=True)
             ]
             is_flags = bool(re.search(r"(?i)QA.?PIXEL|Fmask|(?<![a-z])SCL\b|_SCL_", stem))
-            is_classes = is_flags or holds_classes(raster.dataset)
-            yield BandGroup(raster, raster, names, raster.units, scaling, is_classes)
+            coded = [
+                position
+                for position, band in enumerate(raster.bands)
+                if is_marked or is_flags or holds_classes(raster.dataset, band)
+            ]
+            yield BandGroup(raster, raster, names, raster.units, scaling, coded)
 
     def _export_group(self, paths: Sequence[str], scaling: tuple[float, float]) -> BandGroup:
         """Return the pieces of one Earth Engine export, joined into one image."""
@@ -228,3 +242,29 @@ def _border_of(rasters: Sequence[Raster]) -> ZeroBorder:
 
     name = f"{rasters[0].name} and the bands beside it"
     return ZeroBorder(read, rasters[0].grid, name, all(raster.is_unscaled(1) for raster in rasters))
+
+
+def covered_window(source: Grid, name: str, grid: Grid) -> Window:
+    """Return the part of the stack's grid that a raster covers. Messages call the raster `name`."""
+    if bool(source.crs) != bool(grid.crs) and source.transform != grid.transform:
+        raise Refusal(f"Only one of {name} and the stack's grid has a CRS; assign the missing one.")
+    if source.transform.is_identity:
+        return grid.window
+    # A map of the world may not fit into the grid's CRS, so the grid is also looked for in the map.
+    extent, needed = source.window_in(grid, source.window), grid.window_in(source, grid.window)
+    is_inside = needed and overlap(needed, source.window) == needed
+    if is_inside or (source.circles_the_earth and needed and overlap(needed, source.window)):
+        return grid.window
+    if not (covered := extent and overlap(extent, grid.window)):
+        raise Refusal(f"{name} lies outside the stack's grid; check its CRS.")
+    return covered
+
+
+def finest(groups: Sequence[BandGroup]) -> BandGroup:
+    """Return the group with the smallest pixels, or the first of those that are nearly equal."""
+
+    def coarseness(group: BandGroup) -> float:
+        sides = true_pixel_size(group.source.grid)
+        return round(math.log(max(sides or [_UNKNOWN_PIXEL_SIDE])), 2)
+
+    return min(groups, key=coarseness)

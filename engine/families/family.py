@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from ...models.networks.architectures import Architecture
     from ...models.networks.member import Member
+    from ...models.networks.recovery import Recovered
 
 AnyMember = TypeVar("AnyMember", bound="Member")
 Member_contra = TypeVar("Member_contra", bound="Member", contravariant=True)
@@ -185,6 +186,9 @@ class Learning(Objective[AnyMember], Protocol[AnyMember, Validation_co]):
 
     def new_member(self, architecture: Architecture) -> AnyMember:
         """Return an untrained member."""
+
+    def inherit(self, member: AnyMember, card: Card, earlier: Recovered) -> None:
+        """Give a member the last layer of an `earlier` one, which is from a model with this card."""
 
     def calibrate(
         self, members: Sequence[AnyMember], held_out: HeldOut, feedback: Feedback

@@ -90,7 +90,7 @@ class Legend:
         if match := re.fullmatch(r"#?([0-9a-f]{6})", str(colour).strip().lower()):
             for key in (number, name_key(text)):
                 if key not in (None, ""):
-                    self.colours.setdefault(key, f"#{match[1]}")  # type: ignore[arg-type]
+                    self.colours.setdefault(key, f"#{match[1]}")
 
     def extend(self, other: Legend) -> None:
         self.names = other.names | self.names

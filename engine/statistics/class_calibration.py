@@ -63,7 +63,7 @@ def _fit(logits: Floats, truth: Integers, independent: float) -> LogitCalibratio
         loss = weight * np.square(errors).sum() + np.square(parameters / prior_sds).sum() / 2
         return float(loss), gradient + parameters / prior_sds**2
 
-    bounds = [(-3, 1)] + [(None, None)] * logits.shape[1]  # type: ignore[list-item]
+    bounds = [(-3, 1)] + [(None, None)] * logits.shape[1]
     found = minimize(loss_and_gradient, np.zeros(len(prior_sds)), jac=True, bounds=bounds).x
     return LogitCalibration(float(np.exp(found[0])), found[1:])
 

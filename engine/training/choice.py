@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ from .devices import member_threads
 from .fitting import History, fit
 from .learner import Learner, TrainingRun
 from .progress import Progress
-from .stopping import PATIENCE, TURNED_THEN_UPRIGHT, StoppingRule
+from .stopping import ONE_ROUND, PATIENCE, TURNED_THEN_UPRIGHT, StoppingRule
 from .validation import Validator
 
 _TRIED_SHARE = 0.6
@@ -90,14 +90,19 @@ def _fit(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(run.seed + min(architectures))
         untrained = [learning.new_member(own) for own in architectures.values()]
+    for member, own in zip(untrained, architectures.values(), strict=True):
+        if own.start:
+            own.start(member)
     learners = [
         Learner(member, index, architecture, learning, run)
         for member, (index, architecture) in zip(untrained, architectures.items(), strict=True)
     ]
-    checkpoint = Checkpoint(run, (learning, list(architectures)), untrained)
-    history = fit(
-        learners, StoppingRule(learning.is_logarithmic, patience=patience), checkpoint, progress
-    )
+    starts = {index: (own.rate, own.start) for index, own in architectures.items()}
+    checkpoint = Checkpoint(run, (learning, starts), untrained)
+    rule = StoppingRule(learning.is_logarithmic, patience=patience)
+    if not any(own.rate for own in architectures.values()):
+        rule = replace(rule, phases=ONE_ROUND, patience=0)
+    history = fit(learners, rule, checkpoint, progress)
     return Fitted(learners, history, checkpoint)
 
 

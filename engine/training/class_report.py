@@ -11,6 +11,7 @@ from ..reports.cards import describe
 from ..reports.class_charts import class_pictures
 from ..reports.classes import confusion_table, forest_verdict, overall_table, training_verdicts
 from ..reports.page import Section, write_page
+from ..reports.starts import start_verdicts
 from ..statistics.scores.classes import ClassScorer
 from .ensemble import TrainedEnsemble
 from .learner import TrainingRun
@@ -40,7 +41,7 @@ def write_report(
         by_class,
         confusion_table(names, own),
     ]
-    first, *others = training_verdicts(card)
+    first, *others = *training_verdicts(card), *start_verdicts(card)
     sections = [
         Section("", tables, class_pictures(names, scorers)),
         training_section(

@@ -59,7 +59,10 @@ class Cutter:
         places = self._places[side].index_select(0, layout[:, -1])
         pixels = crop_pixels(layout, places, blank=len(parts[0]) - 1)
         return Crops(
-            *(part.index_select(0, pixels.flatten()).unflatten(0, pixels.shape) for part in parts)
+            *(
+                part.index_select(0, pixels.flatten()).view(*pixels.shape, *part.shape[1:])
+                for part in parts
+            )
         )
 
 

@@ -50,6 +50,7 @@ class TrainedEnsemble(Generic[Validation]):
     band_importance: dict[str, float]
     checkpoints: list[Checkpoint]
     """The caller removes the checkpoints once the model is saved."""
+    effort: ValidationEffort
 
 
 def train_ensemble(
@@ -61,17 +62,19 @@ def train_ensemble(
     feedback: Feedback,
     further: Further | None = None,
     provenance: Provenance | None = None,
+    effort: ValidationEffort | None = None,
 ) -> TrainedEnsemble[Validation]:
     """Train one member for each entry in `architectures`, leaving time `for_report` if it is set.
 
     `further` is an architecture with a longer reach, which replaces those where it is better.
+    Ensembles that are validated with the same `effort` are scored on the same labels.
     """
     deadline = budget.fitting_deadline(len(architectures), for_report)
     learners, fits = fit_members(learning, architectures, further, run, deadline, feedback)
     history = fits[0].history
 
     steps = history.steps[-1] if math.isfinite(budget.seconds) else math.inf
-    effort = ValidationEffort.after(steps, len(learners))
+    effort = effort or ValidationEffort.after(steps, len(learners))
     validator = Validator(learners, effort.sites)
     members = [learner.average for learner in learners]
     importance = validator.band_importance(effort.importance_sites)
@@ -99,7 +102,7 @@ def train_ensemble(
     ]
     checkpoints = [fitted.checkpoint for fitted in fits]
     return TrainedEnsemble(
-        card, models, history, validator.held_out, validation, importance, checkpoints
+        card, models, history, validator.held_out, validation, importance, checkpoints, effort
     )
 
 

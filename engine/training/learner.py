@@ -139,7 +139,7 @@ class Learner(Generic[AnyMember]):
         rates = self.architecture.rate, self.architecture.wide_kernel_rate
         numbers = np.c_[np.outer(phase.rate_factor * warm_up, rates), generator.random((steps, 2))]
         return (
-            torch.from_numpy(layouts).unflatten(0, (steps, -1)).to(self.run.cutter.device),
+            torch.unflatten(torch.from_numpy(layouts), 0, (steps, -1)).to(self.run.cutter.device),
             torch.from_numpy(numbers).float().to(self.run.device.kind),
         )
 

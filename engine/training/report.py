@@ -16,6 +16,7 @@ from ..families.regression.forest import LEAF_SIZE, forest_forecasts
 from ..reports import charts
 from ..reports.cards import describe, score_table
 from ..reports.page import Picture, Section, write_page
+from ..reports.starts import start_verdicts
 from ..reports.verdicts import forest_verdict, training_verdicts
 from ..statistics.scores.forecasts import Forecasts
 from .ensemble import TrainedEnsemble
@@ -73,7 +74,7 @@ def write_report(
     """Write the report to `path`. `name` is the name of the model file, for the title."""
     card = trained.card
     *facts, scores = describe(card)
-    verdicts, tables = training_verdicts(card), [scores]
+    verdicts, tables = [*training_verdicts(card), *start_verdicts(card)], [scores]
     compared = zip(titles(card.targets), card.targets[:_MOST_FORESTS], strict=False)
     for index, (title, target) in enumerate(compared):
         forest = forest_forecasts(run.chips, run.folds, trained.held_out, index, target)

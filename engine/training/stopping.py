@@ -29,6 +29,9 @@ TURNED_THEN_UPRIGHT = Phase(1, True, 0.008), Phase(1, False, 0.003)
 direction, which only upright crops can teach. Where there is none, the second phase gains nothing,
 and the weights of the first are kept."""
 
+ONE_ROUND = (Phase(0, False, math.inf),)
+"""No loss counts as better in this phase, so without patience it ends at once."""
+
 MOST_STEPS = 1_000_000
 
 _USUAL_GAINING_STEPS = 100

@@ -74,10 +74,10 @@ def _with_other_dates(chips: Chips, squares: Sequence[Crop]) -> list[Crop]:
     is_located = np.array([chips.grids[scene].crs is not None for scene in scenes])
     inverses = np.array([(~chip.ground)[:6] for chip in chips.chips]).reshape(-1, 2, 3)
     cores = np.array([relative(chip.core, chip.window).flatten() for chip in chips.chips])
-    paired = []
+    paired: list[Crop] = []
     for square in squares:
         chip = chips.chips[square.chip]
-        site = overlap(
+        site: Window = overlap(
             Window(square.left, square.top, SITE_SIDE, SITE_SIDE), relative(chip.core, chip.window)
         )
         middle = np.array([site.col_off + site.width // 2, site.row_off + site.height // 2])

@@ -144,6 +144,16 @@ class Provenance(Struct, frozen=True):
     blocks: int
 
 
+class Start(Struct, frozen=True):
+    """The earlier model that a training went on from."""
+
+    model: str
+    kept: str
+    """Which ensemble this is: "unchanged", "updated" or "fresh"."""
+    scores: dict[str, list[Scores]]
+    """The held-out scores of each of those three."""
+
+
 class Training(Struct, frozen=True):
     """How a model came about. Nothing here changes a prediction."""
 
@@ -157,6 +167,7 @@ class Training(Struct, frozen=True):
     label_hashes: list[str] = []
     """A hash of each label raster or field, by which scoring knows the training labels."""
     provenance: Provenance | None = None
+    start: Start | None = None
 
 
 class Distilled(Struct, frozen=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from . import unets
 from .unets import UNet
@@ -30,6 +31,11 @@ class Architecture:
     """How many pixels neighbouring tiles must share in prediction. None takes the default."""
     reach: int | None = None
     """How many pixels it sees in each direction, if those are so few that crops can be cut to it."""
+
+    has_norm: bool = False
+    """Whether it has batch norm."""
+    start: Callable[[Any], None] | None = None
+    """Gives an untrained member the weights that it starts from, if those are not random."""
 
     def overlap_for(self, cell: int) -> int | None:
         """Return the overlap for outputs that are averaged over squares of this side."""
@@ -69,8 +75,8 @@ WIDE = replace(
     batch_size=16,
     overlap=32,
 )
-BIOMASS = Architecture("biomass", unets.biomass)
-RESIDUAL = Architecture("residual", unets.residual)
+BIOMASS = Architecture("biomass", unets.biomass, has_norm=True)
+RESIDUAL = Architecture("residual", unets.residual, has_norm=True)
 
 ARCHITECTURES = {
     architecture.name: architecture for architecture in (PIXEL, NEAR, LEAN, WIDE, BIOMASS, RESIDUAL)

@@ -28,6 +28,8 @@ class Member(nn.Module):
 
     outputs: ClassVar[tuple[str, ...]]
     """The names of the tensors that `forward` gives, in the model file."""
+    has_learnt = False
+    """Whether it starts with the weights of an earlier model."""
     centre: Tensor
     scale: Tensor
     optional_bands: Tensor

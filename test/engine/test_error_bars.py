@@ -76,7 +76,7 @@ def test_a_map_of_cells_learns_from_the_pixels_and_has_no_seams(steps):
 
 def test_a_mistyped_label_is_named_and_does_no_harm(train):
     ground = known_truth.mistyped_label(0)
-    log = train(ground, members=3)
+    log = train(ground, 1000)
     assert "leaves out 1 label of v that must be mistaken: 11311.92 at 500395, 4998065" in log
     mapped = known_truth.predicted(ground, "m.onnx")
     assert np.median(mapped.sd) == pytest.approx(8.7, rel=0.15)

@@ -11,7 +11,7 @@ import numpy as np
 from ....jobs.errors import Refusal
 from ....models.format.card import Target
 from ...io.rasters.grid import Grid
-from ...io.tables.fields import holds_words
+from ...io.tables.fields import holds_words, texts_of
 from ...io.tables.missing import measurements
 from ...io.tables.table import Table
 from ...support.arrays import Floats
@@ -46,10 +46,11 @@ class Truth(Protocol):
 
 
 def _numbers(features: Table, field: str) -> Floats:
-    if holds_words(features.columns[features.field(field)]):
+    if holds_words(column := features.columns[features.field(field)]):
+        example = next(filter(None, texts_of(column)))
         raise Refusal(
-            f"{field} in {features.name} holds text, and not numbers. For classes, use “Train a "
-            "classifier” (classtrain) and “Score a class map” (classevaluate)."
+            f"{field} in {features.name} holds text, such as {example!r}. For classes, use "
+            "“Train a classifier” (classtrain) and “Score a class map” (classevaluate)."
         )
     return measurements(features, field)
 

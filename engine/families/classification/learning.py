@@ -15,8 +15,10 @@ from torch import Tensor
 from ....models.format.card import Card, Errors, MapClass, Scores, Target
 from ....models.networks.architectures import Architecture
 from ....models.networks.member import ClassMember
+from ....models.networks.recovery import Recovered
 from ...data.chips import Chips
 from ...data.held_out import HeldOut
+from ...io.legends import name_key
 from ...statistics.class_calibration import LogitCalibration, calibrated_out_of_fold
 from ...statistics.correlation.held_out import pairs_of
 from ...statistics.scores.classes import ClassScorer
@@ -59,6 +61,13 @@ class ClassLearning:
         optional = np.flatnonzero(self._chips.optional).tolist()
         return ClassMember(architecture.build, self._chips.scaling, optional, self._codes)
 
+    def inherit(self, member: ClassMember, card: Card, earlier: Recovered) -> None:
+        """Give each class the logit of the earlier class with its name. A new class gets zero."""
+        names = [name_key(own.name) for own in card.classes]
+        for new, own in enumerate(self.classes):
+            if name_key(own.name) in names:
+                earlier.give_output(member, names.index(name_key(own.name)), new)
+
     def drawing_weights(self, labels: Floats) -> Floats:
         """Return weights with which crops are drawn around all classes equally often."""
         indexes = self.indexes(labels)
@@ -81,6 +90,8 @@ class ClassLearning:
         shares, drawn_shares = (own / own.sum() for own in counts)
         part = 1 if side == 1 else _PART_OF_BIAS_IN_CROPS
         member.drawing_bias.copy_(torch.from_numpy(part * np.log(drawn_shares / shares)))
+        if member.has_learnt:
+            return
         with torch.no_grad():  # The member begins by giving those shares everywhere.
             cast(Tensor, member.network.last.bias).copy_(
                 torch.from_numpy(np.log(shares) - np.log(shares).mean())

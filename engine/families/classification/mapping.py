@@ -116,7 +116,7 @@ class ClassLayers:
         probabilities = outputs[_PROBABILITIES]
         confidence = probabilities.max(axis=0, keepdims=True)
         # This finds the first likeliest class several times as fast as `argmax`, and 0 for NaN.
-        ranks = np.arange(len(probabilities), 0, -1, np.uint8)[:, None, None]
+        ranks = np.arange(len(probabilities), 0, -1, dtype=np.uint8)[:, None, None]
         likeliest = ((probabilities == confidence).view(np.uint8) * ranks).max(
             axis=0, keepdims=True
         )

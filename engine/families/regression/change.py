@@ -54,7 +54,7 @@ class Differences:
     def of(self, outputs: Mapping[str, Floats]) -> dict[str, Floats]:
         """Return the members' changes and their variances, in the form of the outputs for one date."""
         after, before = _dates(outputs)
-        changes = {MEANS: after[MEANS] - before[MEANS]}
+        changes: dict[str, Floats] = {MEANS: after[MEANS] - before[MEANS]}
         if VARIANCES in outputs:
             variances = [own[VARIANCES] for own in (before, after)]
             if self.has_stand_ins:

@@ -68,8 +68,8 @@ def with_persistence(
 ) -> Errors:
     """Return a target's errors with how they persist, if enough label units have two dates.
 
-    `residuals` and `sds` are those of the labels in `dated`. The persistence is lowered by its
-    standard error, which keeps the errors of a change on the safe side.
+    `residuals` and `sds` are those of the labels in `dated`. The persistence is lowered by twice
+    its standard error, which keeps the errors of a change on the safe side.
     """
     known = np.flatnonzero(~np.isnan(residuals))
     known = known[np.lexsort((dated.scene[known], dated.unit[known]))]
@@ -83,9 +83,8 @@ def with_persistence(
     products, squares = np.bincount(blocks, a * b), np.bincount(blocks, (a * a + b * b) / 2)
     estimate = products.sum() / max(squares.sum(), 1e-30)
     error = np.sqrt(np.square(products - estimate * squares).sum()) / max(squares.sum(), 1e-30)
-    # Within its standard error of zero, it counts as zero.
     persistence = float(
-        np.clip(np.sign(estimate) * max(0, abs(estimate) - error), -1, _MOST_PERSISTENCE)
+        np.clip(np.sign(estimate) * max(0, abs(estimate) - 2 * error), -1, _MOST_PERSISTENCE)
     )
     change_sds = np.sqrt(change_variance(sds[first] ** 2, sds[second] ** 2, persistence))
     pairs, _ = pairs_of(chips, dated.where(first))

@@ -17,12 +17,14 @@ from ....models.format.card import Card, Scores, Target
 from ....models.networks import heads
 from ....models.networks.architectures import Architecture
 from ....models.networks.member import RegressionMember
+from ....models.networks.recovery import Recovered
 from ...data import description
 from ...data.bounds import with_bounds
 from ...data.chips import Chips
 from ...data.description import titles
 from ...data.folds import LEAST_LABELS
 from ...data.held_out import HeldOut
+from ...data.targets import check_units, described, find_targets
 from ...statistics.calibration import Calibrator, Spread
 from ...statistics.coverage import Evidence
 from ...statistics.mixtures import Mixture
@@ -177,6 +179,26 @@ class RegressionLearning:
             self.targets,
             self._chips.cell,
         )
+
+    def inherit(self, member: RegressionMember, card: Card, earlier: Recovered) -> None:
+        """Give each target the earlier member's median and, if the heads are alike, its widths."""
+        if (found := find_targets(self.targets, card.targets)) is None:
+            raise Refusal(
+                f"START_MODEL has {described(card.targets, 'target')}, and the labels have "
+                f"{described(self.targets, 'target')}; give labels of the model's targets."
+            )
+        check_units("START_MODEL", [card.targets[own] for own in found], "the labels", self.targets)
+        size, old_size = self._head.size, len(earlier.layers[-1].bias) // len(card.targets)
+        for new, old in enumerate(found):
+            slope, offset = earlier.lines[old]
+            centre, scale = member.labels.centre[new], member.labels.scale[new]
+            earlier.give_output(
+                member, old * old_size, new * size, slope / scale, (offset - centre) / scale
+            )
+            if size == old_size and card.training and slope > 0:
+                for gap in range(1, size):  # Small widths are the exponentials of these outputs.
+                    wider = math.log(slope / scale)
+                    earlier.give_output(member, old * size + gap, new * size + gap, 1, wider)
 
     def losses(
         self, member: RegressionMember, outputs: Tensor, labels: Tensor, shift: Tensor | float = 0.5

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,9 @@ CACHE_BYTES = 64 << 20
 """The size of GDAL's cache. Its default is a share of all memory, which a large raster fills."""
 
 LARGE_CACHE_BYTES = 448 << 20
+
+_MOST_OPEN_FILES = 10_240
+"""macOS allows no more than this."""
 
 
 def enlarge_gdal_cache() -> None:
@@ -34,3 +38,14 @@ def gdal_environment() -> Iterator[None]:
     with gdal_settings(), rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         yield
+
+
+def allow_many_open_files() -> None:
+    """Raise the limit of 256 or 1,024 open files, which a year of products would pass."""
+    if sys.platform != "win32":
+        import resource
+
+        now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _MOST_OPEN_FILES if most == resource.RLIM_INFINITY else min(most, _MOST_OPEN_FILES)
+        if 0 < now < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))

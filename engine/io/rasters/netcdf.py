@@ -10,8 +10,10 @@ from __future__ import annotations
 import math
 import os
 import re
+from calendar import monthrange
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from ....jobs.tags import NODATA_TAG
 from ...support.arrays import Floats
 from ..assumptions import current_assumptions
 from . import regridding
+from .containers import open_dataset
 from .grid import Grid
 
 _MAX_VALUES = 1 << 27
@@ -219,3 +222,24 @@ def _by_coordinates(variable: _Variable, dataset: Any, grid: Grid, name: str) ->
             rearranged.update_tags(band, **{NODATA_TAG: user_nodata})
     dataset.close()
     return rearranged, Grid.of(rearranged)
+
+
+def days(path: str) -> list[date] | None:
+    """Return the day of each band, if the raster is a NetCDF variable whose bands are times."""
+    with open_dataset(path) as dataset:
+        source, count = _variable_source(dataset), dataset.count
+    if not source:
+        return None
+    import netCDF4
+
+    with suppress(OSError, ValueError), netCDF4.Dataset(source[0]) as file:
+        stored = _find(file, source[1])
+        for axis in (_find(file, name) for name in getattr(stored, "dimensions", ())):
+            if " since " in getattr(axis, "units", "") and axis.size == count:
+                times = netCDF4.num2date(axis[:], axis.units, getattr(axis, "calendar", "standard"))
+                # Some models' calendars have a 30 February.
+                return [
+                    date(own.year, own.month, min(own.day, monthrange(own.year, own.month)[1]))
+                    for own in times
+                ]
+    return None
