@@ -12,7 +12,7 @@ QGIS_PYTHON = bash -c 'PYTHONPATH="$$PYTHONPATH:$(CURDIR)/.venv/qgis-tests" pyth
 QGIS_TESTS = $(QGIS_PYTHON) -m pytest test/algorithms
 WINDOW_TESTS = $(QGIS_PYTHON) tools/window.py test/window
 
-.PHONY: demo test lint test-engine test-qgis test-window test-qgis-3.40 env zip bench docs screenshots
+.PHONY: demo test lint test-engine test-qgis test-window test-qgis-3.40 test-windows test-oldest-gdal env zip bench docs screenshots
 
 demo: env .qgis/newest/run
 	$(IN_QGIS) .qgis/newest/run python3 tools/demo.py build/demo
@@ -38,6 +38,16 @@ test-window: .venv/development .qgis/newest/run
 test-qgis-3.40: .venv/development .qgis/3.40/run
 	$(IN_QGIS) .qgis/3.40/run $(QGIS_TESTS)
 	$(IN_QGIS) $(ON_SCREEN) .qgis/3.40/run $(WINDOW_TESTS)
+
+# Needs Debian or Ubuntu, and installs Wine there. ONLY takes arguments for pytest.
+test-windows: .venv/engine
+	$(PY) tools/windows.py .qgis/wine $(ONLY)
+
+# The official QGIS 3.40 for macOS comes with these versions.
+test-oldest-gdal: .venv/engine
+	test -d .qgis/gdal/bin || $(PY) algorithms/get_python.py .qgis/gdal conda-forge linux-64 "python 3.9.*" "gdal 3.3.*" pytest
+	PYTHONPATH=.venv/plugins .qgis/gdal/bin/python -m compileall -q algorithms jobs plugin.py
+	PROJ_LIB=.qgis/gdal/share/proj PYTHONPATH=.venv/plugins .qgis/gdal/bin/python -m pytest --noconftest test/algorithms/test_gdal.py
 
 env: .venv/engine
 

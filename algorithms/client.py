@@ -20,6 +20,7 @@ from ..jobs.protocol import decode_event, encode_job
 from .loaded import ReleasedLayers
 from .messages import with_labels
 from .processes import Process
+from .proxy import proxy_variables
 from .text import ROOT, tr
 
 _IDLE_SECONDS = 300
@@ -35,10 +36,11 @@ _busy: set[_Engine] = set()
 
 
 class _Engine(Process):
-    def __init__(self, python: str) -> None:
-        self.python = python
+    def __init__(self, python: str, proxy: dict[str, str]) -> None:
+        self.python, self.proxy = python, proxy
+        program = str(ROOT / "engine" / "__main__.py")
         try:
-            super().__init__([python, "-I", str(ROOT / "engine" / "__main__.py"), str(os.getpid())])
+            super().__init__([python, "-I", program, str(os.getpid())], proxy)
         except OSError as error:
             message = tr(
                 "The engine's Python, {}, cannot be started ({}); run Set up the engine again."
@@ -48,11 +50,13 @@ class _Engine(Process):
 
 def _take(python: str) -> _Engine:
     """Return an idle engine that runs on this Python, or start one, and mark it as busy."""
+    proxy = proxy_variables()
     with _lock:
-        engine = next((e for e in _idle if e.python == python and e.is_running), None)
+        fitting = (e for e in _idle if (e.python, e.proxy) == (python, proxy) and e.is_running)
+        engine = next(fitting, None)
         if engine is not None:
             _idle.pop(engine).cancel()
-        engine = engine or _Engine(python)
+        engine = engine or _Engine(python, proxy)
         _busy.add(engine)
     engine.errors.clear()
     return engine

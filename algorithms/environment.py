@@ -1,7 +1,7 @@
 """Where the engine's Python environment is, and whether it suits this version of the plugin.
 
-The environment is in the QGIS profile, but outside the plugin's folder, because an update replaces
-that folder. The file engine.json names the environment in use. So a new environment takes over in
+The environment lies outside the plugin's folder, because an update replaces that folder.
+The file engine.json names the environment in use. So a new environment takes over in
 one step, and only when it is complete.
 """
 
@@ -16,7 +16,8 @@ from qgis.core import QgsApplication, QgsSettings
 
 from ..jobs.errors import Refusal
 from ..jobs.setup import Setup
-from .text import RESOURCES, tr
+from .packages import python_in, requirements
+from .text import tr
 
 SETTING = "TERRASIGMA_PYTHON"
 """The name of the environment variable, and of the Processing setting, for another Python."""
@@ -30,24 +31,13 @@ class EngineMissing(Refusal):
 
 
 def home() -> Path:
-    """Return the folder in the QGIS profile that holds the environments and engine.json."""
+    """Return the folder that holds the environments and engine.json.
+
+    On Windows the profile's path is too long for PyTorch's files, and may roam between computers.
+    """
+    if os.name == "nt":
+        return Path(os.environ["LOCALAPPDATA"], "TerraSigma")
     return Path(QgsApplication.qgisSettingsDirPath(), "terrasigma")
-
-
-def python_in(folder: Path) -> str:
-    """Return the path of the Python interpreter of the virtual environment in a folder."""
-    return str(folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
-
-
-def requirements(job: Setup) -> list[str]:
-    """Return the lines of pip requirements for the options of a set-up."""
-    names = ["predict", "cuda" if job.cuda else "cpu"]
-    if job.training:
-        names.append("train")
-    if job.cluster:
-        names.append("cluster")
-    text = "\n".join((RESOURCES / "requirements" / f"{name}.txt").read_text() for name in names)
-    return [line for line in text.splitlines() if line and not line.startswith("#")]
 
 
 def record(folder: Path, job: Setup) -> None:

@@ -174,7 +174,7 @@ def _style(layer: Any, units: dict[str, str], is_change: bool) -> None:
 def feature_style(source: str) -> Style:
     """Return the style for a table that a job has written."""
     path, name = split_layer(source)
-    with gdal.OpenEx(path, gdal.OF_VECTOR) as dataset:
-        tags = (dataset.GetLayerByName(name) if name else dataset.GetLayer(0)).GetMetadata()
+    dataset = gdal.OpenEx(path, gdal.OF_VECTOR)
+    tags = (dataset.GetLayerByName(name) if name else dataset.GetLayer(0)).GetMetadata()
     units = {"mean": tags.get(UNITS_TAG, ""), "total": tags.get(TOTAL_UNITS_TAG, "")}
     return partial(_style, units=units, is_change=IS_CHANGE_TAG in tags)

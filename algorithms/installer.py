@@ -1,21 +1,22 @@
-"""Make a Python environment for the engine, with venv and pip."""
+"""Run the commands that make the engine's environment, and say why one has failed."""
 
 from __future__ import annotations
 
 import os
+import re
 import shutil
-import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
 
-from qgis.core import QgsNetworkAccessManager, QgsProcessingFeedback
-from qgis.PyQt.QtNetwork import QNetworkProxy
+from qgis.core import QgsApplication, QgsProcessingFeedback
 
 from ..jobs.errors import Refusal
 from ..jobs.setup import Setup
-from .environment import python_in, requirements
+from .get_python import CERTIFICATES
+from .packages import conda_platform, pip_commands, python_command
 from .processes import Process
+from .proxy import proxy_variables
 from .text import tr
 
 _SUITABILITY_CHECK = (
@@ -23,94 +24,68 @@ _SUITABILITY_CHECK = (
 )
 """A program that exits with 0 on a 64-bit Python 3.11 or later that has ensurepip and ssl."""
 
-_TORCH_INDEX = "https://download.pytorch.org/whl/"
+
+def cause_of(printed: str) -> str:
+    """Return the cause of a failure and its remedy, from what the command has printed."""
+    causes = {
+        r"No space left|not enough space": tr(
+            "The disk is full; free at least 3 GB, or 10 for CUDA."
+        ),
+        r"Long Path|WinError 206": tr("A path is too long for Windows; have long paths enabled."),
+        r"407|ProxyError|[Tt]unnel": tr("The proxy does not let it through; check QGIS's proxy."),
+        r"(?i)certificate": tr(
+            "The server's certificate is not trusted. If your network has its own, name its file "
+            "in the variables SSL_CERT_FILE and PIP_CERT."
+        ),
+        r"(?i)urlopen|connect|timed out|sending request|dns": tr(
+            "The server cannot be reached; check the network and QGIS's proxy. If only a mirror can "
+            "be reached, choose a Python to build on, under Advanced."
+        ),
+        r"No matching distribution|Cannot solve": tr(
+            "The package index has no build of it for this system."
+        ),
+        r"Permission denied|Access is denied": tr(
+            "A file cannot be written; a virus scanner may be holding it."
+        ),
+    }
+    found = (text for pattern, text in causes.items() if re.search(pattern, printed))
+    return next(found, tr("The log above has the details."))
 
 
-def proxy_variables() -> dict[str, str]:
-    """Return the environment variables that make pip use QGIS's proxy.
-
-    The proxy is not given on the command line, because all users could read its password there.
-    """
-    manager = QgsNetworkAccessManager.instance()
-    if manager is None:
-        return {}
-    proxy = manager.fallbackProxy()
-    proxy_types = QNetworkProxy.ProxyType
-    if not proxy.hostName() or proxy.type() in (proxy_types.NoProxy, proxy_types.DefaultProxy):
-        return {}
-    if proxy.type() == proxy_types.Socks5Proxy:
-        raise Refusal(tr("pip cannot use QGIS's SOCKS proxy; choose an HTTP proxy for the set-up."))
-    login = f"{quote(proxy.user(), safe='')}:{quote(proxy.password(), safe='')}@"
-    address = f"http://{login if proxy.user() else ''}{proxy.hostName()}:{proxy.port()}"
-    hosts = [url.split("://")[-1].split("/")[0] for url in manager.noProxyList() if url]
-    variables = {"http_proxy": address, "https_proxy": address, "no_proxy": ",".join(hosts)}
-    return {**variables, **{name.upper(): value for name, value in variables.items()}}
-
-
-def _candidates() -> list[str]:
-    """Return the Pythons that might suit the engine, with QGIS's own first.
-
-    `sys.executable` is not one of them, because on Windows and macOS it is QGIS itself.
-    """
-    prefix = Path(sys.base_prefix)
-    program_folder = Path(sys.executable).parent
-    of_qgis = [
-        prefix / "python.exe",
-        prefix / "bin" / "python3",
-        program_folder / "python3",
-        program_folder / "python",
-    ]
-    folders = [os.environ.get("PATH", ""), "/opt/homebrew/bin", "/usr/local/bin"]
-    names = ["python3.13", "python3.12", "python3.11", "python3", "py"]
-    others = [shutil.which(name, path=os.pathsep.join(folders)) for name in names]
-    return [str(path) for path in of_qgis if path.is_file()] + [path for path in others if path]
-
-
-def find_python(named: str | None) -> str:
-    """Return a Python that suits the engine. If the user has named one, only that one is tried."""
-    candidates = [named] if named else _candidates()
-    for python in candidates:
-        command = [python, "-I", "-c", _SUITABILITY_CHECK]
-        if os.path.isfile(python) and Process(command).stop(wait_seconds=30) == 0:
-            return python
-    raise Refusal(
-        tr(
-            "The engine needs Python 3.11 or later with its venv module, and {} is not suitable. "
-            "Install Python from python.org (on Debian and Ubuntu, install the package "
-            "python3-venv), and choose it under Advanced."
-        ).format(named or tr("QGIS's own Python"))
-    )
-
-
-def torch_index(job: Setup, platform: str) -> str | None:
-    """Return the package index to install PyTorch from, or None for PyPI.
-
-    PyPI has only the CUDA build for Linux, and only the CPU build for other systems.
-    """
-    if platform == "linux" and not job.cuda:
-        return job.torch_index or _TORCH_INDEX + "cpu"
-    if platform == "win32" and job.cuda:
-        return job.torch_index or _TORCH_INDEX + "cu130"
-    return job.torch_index
+def _check_base_python(python: str) -> None:
+    command = [python, "-I", "-c", _SUITABILITY_CHECK]
+    if not (os.path.isfile(python) and Process(command).stop(wait_seconds=30) == 0):
+        message = tr(
+            "{} is not Python 3.11 or later with its venv module; choose another, or none."
+        )
+        raise Refusal(message.format(python))
 
 
 def install(job: Setup, folder: Path, feedback: QgsProcessingFeedback) -> None:
-    """Make a virtual environment in `folder`, and install the packages that the job asks for."""
-    wanted = requirements(job)
-    pip = [python_in(folder), "-I", "-u", "-m", "pip", "install", "--prefer-binary", "--no-input"]
-    commands = [[find_python(job.base_python), "-I", "-m", "venv", str(folder)]]
-    if job.training and (index := torch_index(job, sys.platform)):
-        torch = [line for line in wanted if line.startswith("torch")]
-        commands.append([*pip, "--no-deps", "--index-url", index, *torch])
-    commands.append([*pip, *wanted])
-    for command in commands:
-        _run(command, feedback)
-
-
-def _run(command: Sequence[str], feedback: QgsProcessingFeedback) -> None:
-    """Run one command of the installation and log its output. Refuse the job if it fails."""
+    """Make an environment in `folder`, and install the packages that the job asks for."""
     # A user's own pip settings must not send the packages anywhere else.
     variables = {"PIP_USER": "0", "PIP_TARGET": "", "PIP_PREFIX": "", **proxy_variables()}
+    if variables.get("https_proxy", "").startswith("socks"):
+        raise Refusal(tr("pip cannot use QGIS's SOCKS proxy; choose an HTTP proxy for the set-up."))
+    command = python_command(job, folder, conda_platform())
+    if job.base_python:
+        _check_base_python(job.base_python)
+        _run(command, variables, feedback)
+    else:
+        manager: Any = QgsApplication.authManager()
+        if certificates := bytes(manager.trustedCaCertsPemText()):
+            (folder / CERTIFICATES).write_bytes(certificates)
+        # QGIS's Python needs QGIS's own variables.
+        _run(command, {**os.environ, **variables, "PYTHONUTF8": "1"}, feedback)
+        shutil.rmtree(folder / "download", ignore_errors=True)
+    for command in pip_commands(job, folder):
+        _run(command, variables, feedback)
+
+
+def _run(
+    command: Sequence[str], variables: Mapping[str, str], feedback: QgsProcessingFeedback
+) -> None:
+    """Run one command of the installation and log its output. Refuse the job if it fails."""
     process = Process(command, variables)
     try:
         for line in process.lines(feedback.isCanceled):
@@ -121,12 +96,7 @@ def _run(command: Sequence[str], feedback: QgsProcessingFeedback) -> None:
     finally:
         process.stop()
     if exit_code:
-        feedback.pushConsoleInfo("".join(process.errors))
+        feedback.pushConsoleInfo(printed := "".join(process.errors))
         errors = [line.strip() for line in process.errors if line.startswith(("ERROR", "Error"))]
-        raise Refusal(
-            tr(
-                "The packages could not be installed ({}). Check the network, QGIS's proxy "
-                "settings and the free disk space, and run the set-up again. "
-                "Nothing has been changed."
-            ).format(errors[-1] if errors else exit_code)
-        )
+        message = tr("The packages could not be installed ({}). {} Nothing has been changed.")
+        raise Refusal(message.format(errors[-1] if errors else exit_code, cause_of(printed)))

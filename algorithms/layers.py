@@ -7,7 +7,6 @@ as a filter, unsaved edits or another CRS, the layer is written to a temporary f
 from __future__ import annotations
 
 import csv
-import json
 import os
 import re
 import tempfile
@@ -15,24 +14,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Callable
 
-from osgeo import gdal
 from qgis import core
 from qgis.core import Qgis, QgsProcessingContext, QgsProcessingFeedback, QgsProcessingUtils
 from qgis.PyQt.QtCore import Qt
 
 from ..jobs.errors import Refusal
 from ..jobs.kinds import destination_layer, join_layer, split_layer
-from ..jobs.tags import CATEGORICAL_TAG, CLASSES_TAG, NODATA_TAG, ROW_FIELD
+from ..jobs.plain_paths import for_netcdf
+from ..jobs.tags import ROW_FIELD
 from .class_styles import categories_of, styled_classes
 from .processes import Cancelled
+from .raster_copies import Overrides, engine_reads, write_copy
 from .text import tr
 
-# The engine's own GDAL is sure to read these formats. QGIS's may read more, such as HDF4 or ECW.
-_ENGINE_RASTER_DRIVERS = re.compile(
-    "GTiff|COG|VRT|JP2.*|netCDF|HDF5.*|GRIB|GPKG|HFA|ENVI|EHdr|AAIGrid|PNG|JPEG|SENTINEL2|SAGA|RST"
-)
 _WEB_MAP_PROVIDERS = ("wms", "arcgismapserver", "xyz", "vectortile")
 _ENGINE_VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".fgb", ".csv", ".xlsx")
+
+_CREDENTIALS = re.compile(r"authcfg=|\|credential:|://[^/]*@")
 
 _PLAIN_VECTOR_SOURCE = re.compile(r"[^|]+(\|layername=[^|]+)?")
 """This matches a path that has no options after it, except perhaps the name of a layer."""
@@ -135,7 +133,13 @@ def raster_source(raw: Any, context: QgsProcessingContext) -> Any:
         )
     if not isinstance(layer, core.QgsRasterLayer):
         return _refused(tr("{} is not a raster layer; choose a raster.").format(layer.name()))
-    if layer.providerType() == "gdal" or not layer.isValid() or provider is None:
+    # A layer's credentials stay in QGIS, which reads the layer for the engine.
+    is_open_to_all = not _CREDENTIALS.search(layer.source())
+    if (
+        (layer.providerType() == "gdal" and is_open_to_all)
+        or not layer.isValid()
+        or provider is None
+    ):
         source = _gdal_source(layer.source(), layer if layer.isValid() else None)
     else:
         source = _exported_raster(layer)
@@ -152,55 +156,31 @@ def _gdal_source(source: str, layer: Any) -> InputLayer:
     registry: Any = core.QgsProviderRegistry.instance()
     parts = registry.decodeUri("gdal", source)
     name = source.partition("|")[0]
-    options = parts.get("openOptions") or []
-    user_crs = None
-    nodata_ranges = {}
-    bands_ignoring_nodata = []
-    classes = None
+    overrides = Overrides(parts.get("openOptions") or [])
     if layer is not None:
-        classes = styled_classes(layer)
+        overrides.classes = styled_classes(layer)
         provider = layer.dataProvider()
         if layer.crs().isValid() and layer.crs() != provider.crs():
-            user_crs = layer.crs().toWkt(Qgis.CrsWktVariant.PreferredGdal)
+            overrides.crs = layer.crs().toWkt(Qgis.CrsWktVariant.PreferredGdal)
         for band in range(1, layer.bandCount() + 1):
             if ranges := provider.userNoDataValues(band):
-                nodata_ranges[band] = [(span.min(), span.max()) for span in ranges]
+                overrides.nodata_ranges[band] = [(span.min(), span.max()) for span in ranges]
             if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band):
-                bands_ignoring_nodata.append(band)
+                overrides.bands_ignoring_nodata.append(band)
     direct = _direct_input(name)
     stem = Path(parts.get("path") or name).stem + f"_{parts.get('layerName') or ''}".rstrip("_")
 
     def resolve(feedback: QgsProcessingFeedback) -> str:
         path = direct.resolve(feedback)
-        with gdal.ExceptionMgr(False), gdal.quiet_errors():
-            driver = gdal.IdentifyDriverEx(path, gdal.OF_RASTER)
-            readable = driver is None or _ENGINE_RASTER_DRIVERS.fullmatch(driver.ShortName)
-            is_changed = user_crs or nodata_ranges or bands_ignoring_nodata or classes or options
-            if readable and not is_changed:
-                return path
-            dataset = gdal.OpenEx(path, gdal.OF_RASTER, open_options=options)
-            copy_path = _temporary_path(stem, ".vrt" if readable else ".tif")
-            copy = dataset and gdal.Translate(
-                copy_path,
-                dataset,
-                outputSRS=user_crs,
-                callback=lambda *_: not feedback.isCanceled(),
-            )
-            if feedback.isCanceled():
-                raise Cancelled
-            if not copy:
-                message = tr("{} cannot be read ({}); save it as a GeoTIFF.")
-                raise Refusal(message.format(name, gdal.GetLastErrorMsg()))
-            for band, ranges in nodata_ranges.items():
-                copy.GetRasterBand(band).SetMetadataItem(NODATA_TAG, json.dumps(ranges))
-            for band in bands_ignoring_nodata:
-                copy.GetRasterBand(band).DeleteNoDataValue()
-                if band not in nodata_ranges:  # The engine must not guess that value either.
-                    copy.GetRasterBand(band).SetMetadataItem(NODATA_TAG, "[]")
-            if classes:
-                copy.GetRasterBand(classes[0]).SetMetadataItem(CATEGORICAL_TAG, "yes")
-                copy.SetMetadataItem(CLASSES_TAG, classes[1])
-            copy.Close()
+        is_readable = engine_reads(for_netcdf(path))
+        if is_readable and not overrides:
+            return path
+        copy_path = _temporary_path(stem, ".vrt" if is_readable else ".tif")
+        reason = write_copy(for_netcdf(path), copy_path, overrides, feedback.isCanceled)
+        if feedback.isCanceled():
+            raise Cancelled
+        if reason is not None:
+            raise Refusal(tr("{} cannot be read ({}); save it as a GeoTIFF.").format(name, reason))
         return copy_path
 
     return InputLayer(parts.get("path") or name, resolve)
@@ -209,7 +189,7 @@ def _gdal_source(source: str, layer: Any) -> InputLayer:
 def _exported_raster(layer: Any) -> InputLayer:
     """Return an input that is exported to a GeoTIFF when it is resolved.
 
-    This is for a layer that only QGIS can read, such as a database raster or a virtual raster.
+    This is for a layer that only QGIS can read, such as a database raster, or one behind a login.
     """
     provider = layer.dataProvider().clone()
     for band in range(1, layer.bandCount() + 1):
@@ -254,6 +234,7 @@ def _is_just_a_file(layer: Any) -> bool:
     fields = layer.fields()
     return bool(
         layer.providerType() == "ogr"
+        and not _CREDENTIALS.search(layer.source())
         and not layer.subsetString()
         and not layer.isModified()
         and layer.crs() == layer.dataProvider().crs()

@@ -40,6 +40,10 @@ class Provider(QgsProcessingProvider):
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
         return ["tif"]
 
+    def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
+        """QGIS 4 asks this in place of the method above."""
+        return [("GTiff", "tif")]
+
     def supportedOutputVectorLayerExtensions(self) -> list[str]:
         return ["gpkg", "csv", "xlsx"]
 

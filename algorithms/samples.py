@@ -32,6 +32,17 @@ def tutorials() -> dict[str, Sequence[str]]:
             "plots.geojson",
         ),
         tr("Add the land cover sample"): ("predictors.tif", "land_cover.geojson"),
+        tr("Add the change sample"): (
+            "predictors.tif",
+            "predictors_later.tif",
+            "districts.geojson",
+            "plots.geojson",
+            "remeasured.geojson",
+        ),
+        tr("Add the sample of a year of scenes"): (
+            *(f"year/ndvi_2025-{month:02}-15.tif" for month in range(1, 13)),
+            "land_cover.geojson",
+        ),
         tr("Add the rain sample"): (
             "other_product.tif",
             "satellite.tif",
@@ -43,8 +54,7 @@ def tutorials() -> dict[str, Sequence[str]]:
 
 
 def _style_raster(layer: Any) -> None:
-    with gdal.ExceptionMgr(False), gdal.Open(layer.source()) as dataset:
-        raster_style(dataset)(layer)
+    raster_style(gdal.Open(layer.source()))(layer)
 
 
 def _style_vector(layer: Any) -> None:

@@ -14,17 +14,11 @@ from qgis.core import QgsProcessingContext, QgsProcessingFeedback
 
 from ..jobs.kinds import split_layer
 from ..jobs.roles import CLASSES, MEAN
-from ..jobs.tags import CATEGORICAL_TAG
 from .feature_styles import feature_style
 from .layers import is_temporary
 from .loaded import update_loaded
+from .raster_copies import add_overviews
 from .raster_styles import Style, raster_style
-
-_OVERVIEWS_FROM = 2048
-"""A raster gets overviews if its width or height is more than this many pixels."""
-
-_SMALLEST_OVERVIEW = 256
-"""The longer side of an overview has at least this many pixels."""
 
 _OWN_STYLE = "terrasigma/style"
 """The layer property that holds the summary of the style that TerraSigma gave the layer."""
@@ -74,28 +68,6 @@ class _Styler(core.QgsProcessingLayerPostProcessorInterface):
             self.waiting.remove(self)
 
 
-def _add_overviews(path: str, feedback: QgsProcessingFeedback) -> None:
-    """Build overviews for a large raster that has none.
-
-    They go into an .ovr file beside it, because the raster is finished and must not be changed.
-    """
-    with gdal.Open(path) as dataset:
-        side = max(dataset.RasterXSize, dataset.RasterYSize)
-        if side <= _OVERVIEWS_FROM or dataset.GetRasterBand(1).GetOverviewCount():
-            return
-        factors = [2**power for power in range(2, 24) if side >> power >= _SMALLEST_OVERVIEW]
-        has_codes = any(
-            dataset.GetRasterBand(band + 1).GetMetadataItem(CATEGORICAL_TAG)
-            for band in range(dataset.RasterCount)
-        )
-        with gdal.config_option("COMPRESS_OVERVIEW", "DEFLATE"), gdal.quiet_errors():
-            failed = dataset.BuildOverviews(
-                "NEAREST" if has_codes else "AVERAGE", factors, lambda *_: not feedback.isCanceled()
-            )
-    if failed:
-        Path(f"{path}.ovr").unlink(missing_ok=True)
-
-
 def _scene_name(file: str | None, layer_names: Mapping[str, str]) -> str | None:
     """Return the name to show for the scene with this file name, or None if there is none.
 
@@ -112,12 +84,12 @@ def _prepare_raster(
     source: str, details: Any, layer_names: Mapping[str, str], feedback: QgsProcessingFeedback
 ) -> Style:
     """Give a raster its overviews, put its name and place into `details`, and return its style."""
-    _add_overviews(source, feedback)
-    with gdal.Open(source) as dataset:
-        style = raster_style(dataset)
-        scene = _scene_name(dataset.GetMetadataItem("TERRASIGMA_SCENE"), layer_names)
-        if dataset.GetMetadataItem("TERRASIGMA_ROLE") in (MEAN.name, CLASSES.name):
-            details.layerSortKey = 1  # The map lies on top of its uncertainty.
+    add_overviews(source, feedback.isCanceled)
+    dataset = gdal.Open(source)
+    style = raster_style(dataset)
+    scene = _scene_name(dataset.GetMetadataItem("TERRASIGMA_SCENE"), layer_names)
+    if dataset.GetMetadataItem("TERRASIGMA_ROLE") in (MEAN.name, CLASSES.name):
+        details.layerSortKey = 1  # The map lies on top of its uncertainty.
     if scene and not details.forceName:
         details.name = f"{details.name} ({scene})"
         # The name is not forced for a saved file, since the user may prefer the file's name.
@@ -137,11 +109,10 @@ def present(
     The slow work, such as reading pixels, is done here in the job's thread, so that the window does
     not freeze.
     """
-    with gdal.ExceptionMgr(False):
-        if split_layer(source)[0].lower().endswith((".tif", ".tiff")):
-            style = _prepare_raster(source, details, layer_names, feedback)
-        else:
-            style = feature_style(source)
+    if split_layer(source)[0].lower().endswith((".tif", ".tiff")):
+        style = _prepare_raster(source, details, layer_names, feedback)
+    else:
+        style = feature_style(source)
     if not update_loaded(source, partial(_renew, style), feedback):
         context.addLayerToLoadOnCompletion(source, details)
         context.layerToLoadOnCompletionDetails(source).setPostProcessor(_Styler(style))

@@ -16,7 +16,7 @@ class Setup(Job):
     title = "Set up the engine"
     help = (
         "This algorithm downloads and checks the engine, which is the set of Python packages that "
-        "do TerraSigma's work. They go into a folder of their own in your QGIS profile, so QGIS "
+        "do TerraSigma's work. They go into a folder of their own, with their own Python, so QGIS "
         "itself is not changed. Outside QGIS, pip has already installed them, so they are only "
         "checked."
     )
@@ -38,7 +38,8 @@ class Setup(Job):
     cuda: bool = parameter(
         Flag(),
         "NVIDIA GPU (CUDA)",
-        "Install the versions of the packages that use an NVIDIA GPU. They take several gigabytes.",
+        "Install the versions of the packages that use an NVIDIA GPU. They take several gigabytes. "
+        "This is ticked for you if your GPU and its driver suit them.",
         default=False,
     )
     cluster: bool = parameter(
@@ -56,8 +57,15 @@ class Setup(Job):
     base_python: str | None = parameter(
         FileInput(filter="Python (python*)"),
         "Python to build on",
-        "Give a Python of version 3.11 or later. If this is empty, QGIS's own Python is used if it "
-        "is suitable, or else another one that is found on this computer.",
+        "Give a Python of version 3.11 or later. Then only pip's own package index or mirror "
+        "is needed. If this is empty, a Python is downloaded from conda-forge.",
+        advanced=True,
+    )
+    conda_channel: str = parameter(
+        Text(),
+        "Channel for Python",
+        "Python is downloaded from this conda channel. You can give the address of a mirror.",
+        default="conda-forge",
         advanced=True,
     )
     torch_index: str | None = parameter(

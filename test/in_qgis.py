@@ -13,6 +13,8 @@ from qgis import core
 ROOT = Path(__file__).resolve().parent.parent
 STORED = ROOT / "test" / "stored"
 LEFT, TOP = 500_000, 5_000_000
+TRUE_CHANGE = -22_529
+"""In Mg, between the two images of the change sample."""
 
 
 def run(algorithm, feedback=None, load=False, **values):

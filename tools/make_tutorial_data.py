@@ -13,6 +13,7 @@ import numpy as np
 import rasterio
 import shapely
 from affine import Affine
+from rasterio.enums import Resampling
 from rasterio.warp import transform_geom
 from scipy import ndimage
 
@@ -37,13 +38,66 @@ def write_features(path: Path, crs: Any, shapes: Any, rows: list[dict[str, Any]]
     path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
 
 
-def biomass(folder: Path) -> None:
-    """It is high where the real scene is green and dark, as forest is, with noise that is shared."""
-    with rasterio.open(folder / "predictors.tif") as file:
-        _, green, red, nir = file.read().astype(float)
+def _forest(bands: Any) -> Any:
+    """From 0 to 1. It is high where the real scene is green and dark, as forest is."""
+    _, green, red, nir = bands.astype(float)
     greenness = ((nir - red) / (nir + red) - 0.45).clip(0, 0.3) / 0.3
     darkness = 1 / (1 + np.exp((green - np.median(green[greenness > 0.9]) - 30) / 40))
-    truth = 260 * ndimage.gaussian_filter(greenness * darkness, 1) * (1 + 0.15 * field(512, 3))
+    return ndimage.gaussian_filter(greenness * darkness, 1)
+
+
+def fellings(folder: Path, truth: Any) -> None:
+    """A later image in which some stands are bare soil, and random plots that were measured twice."""
+    own = np.random.default_rng(1)
+    with rasterio.open(folder / "predictors.tif") as file:
+        bands, profile, names, tags = file.read(), file.profile, file.descriptions, file.tags()
+    is_felled = np.zeros(truth.shape, bool)
+    for top, left in own.integers(480, size=(250, 2)):
+        is_felled[top : top + 26, left : left + 30] |= (
+            truth[top : top + 26, left : left + 30].mean() > 75
+        )
+    is_felled &= ndimage.uniform_filter(truth, 5) > 60
+    soil = np.tile(bands[:, 6:34, 262:300], (19, 14))[:, :512, :512]
+    with rasterio.open(folder / "predictors_later.tif", "w", **profile, predictor=2) as later:
+        later.write(np.where(is_felled, soil, bands))
+        later.descriptions = names
+        later.update_tags(**tags)
+    rows, columns = own.integers(512, size=(2, 400))
+    changes = ((-truth * is_felled)[rows, columns] + own.normal(0, 4, len(rows))).round(1)
+    points = shapely.points(*file.transform @ (columns + 0.5, rows + 0.5))
+    write_features(
+        folder / "remeasured.geojson", file.crs, points, [{"change": x} for x in changes]
+    )
+    print(f"The true change is {-(truth * is_felled).sum() / 100:,.0f} Mg.")
+
+
+def year(folder: Path) -> None:
+    """Monthly NDVI at 20 m, with clouds. Forest stays green, and other plants die back in winter."""
+    with rasterio.open(folder / "predictors.tif") as file:
+        bands = file.read(out_shape=(4, 256, 256), resampling=Resampling.average).astype(float)
+    summer = (bands[3] - bands[2]) / (bands[3] + bands[2])
+    swing = (summer - 0.1).clip(0) * (0.9 - 0.7 * _forest(bands))
+    options = {
+        "crs": file.crs,
+        "transform": file.transform @ Affine.scale(2),
+        "compress": "deflate",
+    }
+    (folder / "year").mkdir(exist_ok=True)
+    for month in range(1, 13):
+        ndvi = summer - swing * np.sin((month - 7) * np.pi / 12) ** 2 + 0.015 * field(256, 2)
+        path = folder / "year" / f"ndvi_2025-{month:02}-15.tif"
+        with rasterio.open(
+            path, "w", "GTiff", 256, 256, 1, dtype="int16", nodata=-128, **options
+        ) as scene:
+            scene.write(np.where(field(256, 14) > 0.7, -128, (100 * ndvi).round()), 1)
+            scene.descriptions, scene.scales = ["NDVI"], [0.01]
+
+
+def biomass(folder: Path) -> None:
+    """It follows the forest, with noise that is shared."""
+    with rasterio.open(folder / "predictors.tif") as file:
+        truth = 260 * _forest(file.read()) * (1 + 0.15 * field(512, 3))
+    fellings(folder, truth)
     rows, columns = generator.integers(512, size=(2, 600))
     measured = (truth[rows, columns] * generator.normal(1, 0.05, len(rows))).clip(0).round(1)
     points = shapely.points(*file.transform @ (columns + 0.5, rows + 0.5))
@@ -171,5 +225,5 @@ def stations(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for make in (biomass, rain, stations, land_cover):
+    for make in (biomass, rain, stations, land_cover, year):
         make(Path(sys.argv[1]))

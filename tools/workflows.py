@@ -172,6 +172,46 @@ def biomass() -> Workflow:
     return flow
 
 
+def change() -> Workflow:
+    flow = Workflow(
+        "Change per district",
+        "From two years' images to each district's loss, checked on a sample.",
+    )
+    flow.ask_like("change", "BEFORE", Ask("BEFORE"))
+    flow.ask_like("change", "AFTER", Ask("AFTER"))
+    flow.step(
+        "train",
+        INPUTS=Ask("BEFORE"),
+        POINTS=Ask("PLOTS", "Field plots of the earlier date", required=True),
+        FIELD=Ask("FIELD", "Biomass field", required=True),
+        UNITS=Ask("UNITS", default="Mg/ha"),
+        MEMBERS=Ask("MEMBERS"),
+        MINUTES=Ask("MINUTES"),
+    )
+    models = From("train", "MODEL")
+    flow.step(
+        "change", BEFORE=Ask("BEFORE"), AFTER=Ask("AFTER"), MODELS=models, MEAN=Show("Change")
+    )
+    flow.step(
+        "zonal",
+        MEAN=From("change", "MEAN"),
+        VARIANCE=From("change", "VARIANCE"),
+        ZONES=Ask("DISTRICTS", "Districts"),
+        OUTPUT=Show("Totals"),
+        REPORT=Show("Report of the totals"),
+    )
+    flow.step(
+        "estimate",
+        MAP=From("change", "MEAN"),
+        POINTS=Ask("SAMPLE", "Random plots that were measured twice"),
+        FIELD=Ask("CHANGE_FIELD", "Field of the change"),
+        ZONES=Ask("DISTRICTS"),
+        OUTPUT=Show("Estimates"),
+        REPORT=Show("Report of the estimates"),
+    )
+    return flow
+
+
 def rain() -> Workflow:
     flow = Workflow(
         "Rain from satellite", "Learns rain from radar, and scores it beside another product."
@@ -261,5 +301,13 @@ if __name__ == "__main__":
     folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as profile:
         headless.start(Path(profile))
-        for make in (train_and_predict, members_and_merge, biomass, land_cover, rain, stations):
+        for make in (
+            train_and_predict,
+            members_and_merge,
+            biomass,
+            change,
+            land_cover,
+            rain,
+            stations,
+        ):
             make().save(folder / f"{make.__name__}.model3")

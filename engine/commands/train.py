@@ -38,7 +38,7 @@ def run(job: Train, feedback: Feedback) -> Results:
 
         chips = begun.chips
         leave_out_wild_labels(chips, feedback)
-        folds = assign(chips, job.members, job.seed, truth.name)
+        folds = assign(chips, job.members, job.seed, truth.name, goes_on=start is not None)
         if not job.units:
             refuse_class_codes(chips, truth.name)
         bounds = job.lower_bound, job.upper_bound

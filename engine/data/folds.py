@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from scipy.cluster.hierarchy import fcluster, ward
+from scipy.cluster.hierarchy import fcluster, single, ward
 from scipy.spatial import KDTree
 
 from ...jobs.errors import Refusal
@@ -45,6 +45,9 @@ _ALLOWED_SHORTFALL = 0.1
 
 _MOST_SHORTFALL = math.log(4)
 """If mapped ground is four times as far from the labels as any folds can be, none imitate it."""
+
+_ISLAND_GAP = 10
+"""Labels lie on separate islands if the gap between them is this many times the anchors' spacing."""
 
 _LEVELS = np.linspace(0.025, 0.975, 20)
 """Distances are compared at these quantiles."""
@@ -85,8 +88,8 @@ class Units:
         self.anchors = self.squares.middles(self.of_sample[np.sort(firsts)[:_ANCHORS]])
         """The places of some random units, as (unit, 2)."""
         self._tree = KDTree(self.anchors)
+        self.spacing = spacing = float(np.median(self._tree.query(self.anchors, [2])[0]))
         # Where labels are dense, the nearest anchor is looked up for small squares of them.
-        spacing = float(np.median(self._tree.query(self.anchors, [2])[0]))
         is_dense = self.count > len(self.anchors)
         self._lookup = _Squares(origin, max(self.squares.side, spacing / 2 if is_dense else 0))
 
@@ -215,6 +218,19 @@ def _choose_blocks(chips: Chips, units: Units, count: int, seed: int) -> tuple[I
     return _blocks(tree, chosen), is_out_of_reach
 
 
+def _islands(chips: Chips, units: Units) -> Integers | None:
+    """Return each anchor's island, if the scenes are a few that lie apart and are wholly labelled.
+
+    The map is then wanted on other scenes, so a scene must not be tested by parts of itself.
+    """
+    if _distances_of_unlabelled(chips, units, chips.random_places(_MAPPED_PLACES)) is not None:
+        return None
+    gap = _ISLAND_GAP * units.spacing
+    islands: Integers = fcluster(single(units.anchors), gap, "distance").astype(np.int64) - 1
+    is_usable = 1 < islands.max() + 1 < _MOST_BLOCKS_PER_FOLD * _FEWEST_FOLDS
+    return islands if is_usable and effective_count(islands) > 1.5 else None
+
+
 def fold_count(members: int) -> int:
     return min(max(members, _FEWEST_FOLDS), _MOST_FOLDS)
 
@@ -237,8 +253,11 @@ def write_folds(chips: Chips, units: Units, folds: Integers) -> None:
         chips.set_folds(chip, own_folds, numbers)
 
 
-def assign(chips: Chips, members: int, seed: int, name: str) -> Folds:
-    """Give every label in the chips its fold and its unit. Messages call the labels `name`."""
+def assign(chips: Chips, members: int, seed: int, name: str, goes_on: bool = False) -> Folds:
+    """Give every label in the chips its fold and its unit. Messages call the labels `name`.
+
+    If training `goes_on` from a model, a member can do without a large share of the new labels.
+    """
     units = Units(chips)
     if units.count < LEAST_LABELS:
         raise Refusal(
@@ -246,7 +265,11 @@ def assign(chips: Chips, members: int, seed: int, name: str) -> Folds:
             f"{LEAST_LABELS} are needed, so that some can be held out to measure the error."
         )
     count = fold_count(members)
-    blocks, folds, is_out_of_reach = spatial_folds(chips, units, count, seed)
+    if goes_on and (blocks := _islands(chips, units)) is not None:
+        count, is_out_of_reach = min(count, int(blocks.max()) + 1), False
+        folds = _deal(blocks, count, seed)
+    else:
+        blocks, folds, is_out_of_reach = spatial_folds(chips, units, count, seed)
     write_folds(chips, units, folds)
     of_sample = folds[units.nearest_anchors(units.of_sample)]
     return Folds(count, of_sample, units, blocks, is_out_of_reach)

@@ -56,7 +56,7 @@ def _day_in(*texts: str | None) -> date | None:
 
 def _days(group: BandGroup) -> list[date | None]:
     raster = group.raster
-    if on_axis := netcdf.days(raster.path):
+    if on_axis := netcdf.days(raster.path, raster.dataset.count):
         return [on_axis[band - 1] for band in raster.bands]
     stated = raster.dataset.tags(ns="IMAGERY") | raster.dataset.tags()
     tags = {key.upper(): value for key, value in stated.items()}
@@ -74,7 +74,7 @@ def _undated(name: str) -> str:
 
 def _names(group: BandGroup) -> list[str]:
     variable = group.raster.dataset.tags(1).get("NETCDF_VARNAME")
-    if variable and netcdf.days(group.raster.path):
+    if variable and netcdf.days(group.raster.path, group.raster.dataset.count):
         return [variable] * len(group.names)
     return [_undated(name) for name in group.names]
 

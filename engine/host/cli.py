@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import signal
 import sys
@@ -76,6 +77,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one job, print its results as JSON, and return the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A Windows code page may lack a letter.
+            stream.reconfigure(errors="replace")
     values = vars(build_parser().parse_args(arguments))
     job_class = JOBS[values.pop("job")]
     output = claim_standard_output()

@@ -8,9 +8,9 @@ leftovers of a killed job from the work of a running job.
 from __future__ import annotations
 
 import os
+import secrets
 import shutil
 import socket
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -135,7 +135,10 @@ class Outputs:
         try:
             if not any(folder.parent == parent for folder in self._folders):
                 _clear_leftovers(parent)
-            folder = tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-", dir=parent)
+            # On Windows, `tempfile` would retry for ever in a folder that cannot be written, and
+            # would make the outputs private to this user.
+            folder = str(parent / f"{_PREFIX}{os.getpid()}-{secrets.token_hex(4)}")
+            os.mkdir(folder)
         except OSError as error:
             raise Refusal(
                 f"{beside} cannot be written ({error.strerror}); choose another folder."

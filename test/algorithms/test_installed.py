@@ -14,8 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from in_qgis import STORED, close, engines, raster, read
+from in_qgis import STORED, close, engines, raster, read, refused
 from make_zip import make_zip
+from qgis import core
 
 
 @pytest.fixture
@@ -161,7 +162,8 @@ def test_setup_can_be_interrupted_and_then_predicts(profile, monkeypatch):
     with monkeypatch.context() as offline:
         offline.setenv("PIP_NO_INDEX", "1"), offline.setenv("PIP_CONFIG_FILE", os.devnull)
         offline.delenv("PIP_FIND_LINKS", raising=False)
-        assert "Nothing has been changed" in start("setup", training=False).communicate()[1]
+        failed = start("setup", training=False, base_python=sys.executable).communicate()[1]
+        assert "no build of it for this system. Nothing has been changed" in failed
     assert len(list(home.glob("env*"))) == 1
     process("predict", **job)
     close(read("b.tif"), read(STORED / "trained_mean.tif"))
@@ -185,7 +187,7 @@ def test_setup_can_be_interrupted_and_then_predicts(profile, monkeypatch):
 def test_pip_gets_qgiss_proxy():
     from qgis.core import QgsNetworkAccessManager, QgsSettings
 
-    from terrasigma.algorithms.installer import proxy_variables
+    from terrasigma.algorithms.proxy import proxy_variables
 
     proxy = {
         "Enabled": True,
@@ -216,10 +218,36 @@ def test_pip_gets_qgiss_proxy():
     ],
 )
 def test_torch_comes_in_the_build_for_the_system(platform, cuda, build):
-    from terrasigma.algorithms.installer import torch_index
+    from terrasigma.algorithms.packages import torch_index
     from terrasigma.jobs.setup import Setup
 
     if cuda and sys.platform == "darwin":
         pytest.skip("CUDA is refused on macOS")
     index = torch_index(Setup(cuda=cuda), platform)
     assert (index and index.rpartition("/")[2]) == build
+
+
+@pytest.mark.parametrize(
+    ("answer", "obstacle"),
+    [
+        ("NVIDIA GeForce RTX 4060, 581.15, 8.9", None),
+        ("NVIDIA GeForce GTX 1080, 581.15, 6.1", "GTX 1080 is too old"),
+        ("NVIDIA RTX A2000, 537.13, 8.6", "has driver 537, and CUDA needs 580"),
+    ],
+)
+def test_cuda_is_ticked_where_it_works_and_refused_where_it_cannot(answer, obstacle, monkeypatch):
+    Path("nvidia-smi").write_text(f"#!/bin/sh\necho {answer}")
+    Path("nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", os.getcwd(), os.pathsep)
+    setup = core.QgsApplication.processingRegistry().createAlgorithmById("terrasigma:setup")
+    assert setup.parameterDefinition("CUDA").defaultValue() is (obstacle is None)
+    if obstacle:
+        refused(obstacle, "setup", cuda=True)
+
+
+def test_an_intel_mac_takes_torch_from_conda_forge():
+    from terrasigma.algorithms.packages import python_command
+    from terrasigma.jobs.setup import Setup
+
+    assert python_command(Setup(), Path(), "osx-64")[-1].startswith("pytorch>=")
+    assert python_command(Setup(), Path(), "osx-arm64")[-1] == "pip"

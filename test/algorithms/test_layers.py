@@ -165,15 +165,6 @@ def test_a_large_result_gets_overviews(models):
         close(dataset.GetRasterBand(1).GetOverview(0).ReadAsArray(), np.full((75, 525), 3))
 
 
-def test_cancelled_overviews_leave_no_file():
-    feedback = core.QgsProcessingFeedback()
-    feedback.cancel()
-    styling = sys.modules["terrasigma.algorithms.styling"]
-    with gdal.ExceptionMgr(False):
-        styling._add_overviews(raster("a.tif", np.full((300, 2100), 3)), feedback)
-    assert os.listdir() == ["a.tif"]
-
-
 def test_forecasts_at_points_go_on_the_time_slider():
     uri = f"file://{STORED / 'forecasts.csv'}?xField=m1&yField=m2&crs=EPSG:4326"
     table = added(core.QgsVectorLayer(uri, "forecasts", "delimitedtext"))

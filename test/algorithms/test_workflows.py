@@ -9,7 +9,7 @@ import numpy as np
 import processing
 import pytest
 from headless import SAMPLE
-from in_qgis import close, features, layers, raster, read
+from in_qgis import TRUE_CHANGE, close, features, layers, raster, read
 from qgis import core
 
 QUICK = {"MEMBERS": 2, "MINUTES": 0.3}
@@ -90,6 +90,42 @@ def test_the_biomass_tutorial():
     assert sum(row["total"] for row in rows) == pytest.approx(np.mean(plots) * hectares, rel=0.2)
     assert all(0.005 < row["total_sd"] / row["total"] < 0.5 for row in rows)
     assert read(made["Biomass"]).min() >= 0
+
+
+def test_the_change_workflow():
+    own = sample("change")
+    made = flow(
+        workflow("Change per district"),
+        BEFORE=own["predictors"],
+        AFTER=own["predictors_later"],
+        PLOTS=own["plots"],
+        FIELD=["biomass"],
+        DISTRICTS=own["districts"],
+        SAMPLE=own["remeasured"],
+        CHANGE_FIELD="change",
+        MEMBERS=2,
+        MINUTES=0.15,
+    )
+    plots, _, assisted, *_ = features(made["Estimates"])
+    assert assisted["total_low"] < TRUE_CHANGE < assisted["total_high"]
+    assert assisted["total_se"] < 0.5 * plots["total_se"]
+    assert sum(row["total"] for row in features(made["Totals"])) == pytest.approx(
+        TRUE_CHANGE, rel=0.3
+    )
+
+
+def test_the_land_cover_workflow_takes_its_colours_from_the_style():
+    own = sample("land cover")
+    polygons, blue = own["land_cover"], core.QgsFillSymbol.createSimple({"color": "#0000ff"})
+    categories = [core.QgsRendererCategory("water", blue, "water")]
+    polygons.setRenderer(core.QgsCategorizedSymbolRenderer("class", categories))
+    values = {"SCENE": own["predictors"], "POLYGONS": polygons, "MEMBERS": 2, "MINUTES": 0.15}
+    path = flow(workflow("Land cover from polygons"), **values)["Land cover"]
+    saved = core.QgsRasterLayer(path)
+    entries = saved.dataProvider().colorTable(1)
+    [water] = [entry for entry in entries if entry.label == "water"]
+    assert water.color.name() == "#0000ff"
+    assert (read(path)[135:160, 478:498] == water.value).all()
 
 
 def test_the_rain_tutorial():

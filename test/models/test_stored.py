@@ -41,3 +41,13 @@ def test_the_tags_of_a_variance_layer(stored):
     layers = {role: stored / f"trained_{role}.tif" for role in ("mean", "variance")}
     terrasigma.zonal(**layers, zones=vector("z.gpkg", [box(0, 4, 28, 24)]), output="o.gpkg")
     close(rows("o.gpkg")[0]["mean_sd"], 0.43978, 1e-4)
+
+
+def test_a_classifier(stored):
+    layers = {"classes": "map.tif", "probabilities": "probabilities.tif"}
+    terrasigma.classpredict(
+        input=stored / "scene.tif", models=stored / "classes.onnx", precision="float32", **layers
+    )
+    for name in layers.values():
+        close(read(name), read(stored / f"classes_{name}"), 1e-3)
+    assert "scrub" in terrasigma.modelinfo(model=stored / "classes.onnx")["TEXT"]

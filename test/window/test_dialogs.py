@@ -17,12 +17,14 @@ from in_window import (
     layer,
     legend,
     picture,
+    picture_of_map,
     project,
     wait_until,
     window,
 )
 from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
 from qgis import core
+from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtWidgets import QTextEdit
 
 MODEL = STORED / "trained.onnx"
@@ -145,13 +147,113 @@ def test_zonal(maps):
     project.addMapLayer(zones)
     values = {"Mean": maps[0], "Total variance": maps[1], "Zones": zones}
     done = Dialog("Sum over polygons", values).run()
-    assert list(done.layers) == ["Zones with totals"]
+    assert (list(done.layers), list(done.reports)) == (["Zones with totals"], ["Report"])
     shown = done.layers["Zones with totals"]
     [row] = features(shown.source())
     assert row["mean"] == pytest.approx(np.nanmean(read(maps[0].source())), rel=1e-4)
     # Heights in metres have no total, so the means are shown.
     assert shown.renderer().classAttribute() == "mean"
     assert legend(shown)[-1].endswith(" m")
+
+
+def test_composite():
+    add_sample("year of scenes")
+    names = [f"ndvi_2025-{month:02}-15" for month in range(1, 13)]
+    shown = Dialog("Make a composite", {"Scenes": names}).run().layers["Composite"]
+    stored = np.array([read(layer(name).source()) for name in names])
+    close(read(shown.source()), np.ma.median(np.ma.masked_equal(stored, -128), 0) / 100)
+    assert legend(shown)[0] == "NDVI"
+
+
+def test_change():
+    before, after = np.float32(read(STORED / "scene.tif")), np.float32(read(STORED / "scene.tif"))
+    after[:, :8, :8] = after[:, 16:24, 16:24]
+    dates = {
+        f"Predictors {name}": add_raster(raster(f"{name}.tif", own), name)
+        for name, own in (("before", before), ("after", after))
+    }
+    done = Dialog("Map change", {**dates, "Models": MODEL}).run()
+    assert sorted(done.layers) == ["Change (after)", "Variance of the change (after)"]
+    shown = done.layers["Change (after)"]
+    _, low, high = legend(shown)
+    assert float(low.split()[1].replace("−", "-")) == -float(high.split()[1]) < 0
+    assert colours(shown) == ("#8c510a", "#01665e")
+    assert np.nanmax(np.abs(read(shown.source())[:8, :8])) > 20 * np.nanmedian(
+        np.abs(read(shown.source()))
+    )
+
+
+def test_uncertaintymap(maps):
+    done = Dialog("Show value and uncertainty", {"Mean": maps[0], "Total variance": maps[1]}).run()
+    [shown] = done.layers.values()
+    assert len([line for line in legend(shown) if " m, standard deviation " in line]) == 12
+    picture_of_map("value_and_uncertainty.png", shown)
+
+
+def in_classes(name, codes):
+    """A raster of codes, to which the user has given names and colours in QGIS."""
+    shown = add_raster(raster(f"{name}.tif", codes), name)
+    entries = [(1, QColor("blue"), "lake"), (2, QColor("lime"), "wood")]
+    classes = [core.QgsPalettedRasterRenderer.Class(*own) for own in entries]
+    shown.setRenderer(core.QgsPalettedRasterRenderer(shown.dataProvider(), 1, classes))
+    return shown
+
+
+def test_classtrain():
+    band = np.random.default_rng(0).choice([10, 20], (40, 40)) + np.random.default_rng(1).random(
+        (40, 40)
+    )
+    scene, _ = add_raster(raster("x.tif", band), "bands"), in_classes("truth", band // 10)
+    done = Dialog("Train a classifier", {"Predictors": ["bands"], "Label rasters": ["truth"]}).run()
+    assert (done.layers, list(done.reports)) == ({}, ["Report"])
+    mapped = Dialog("Predict classes", {"Predictors": scene, "Models": done.results["MODEL"]}).run()
+    shown = mapped.layers["Classes (bands)"]
+    close(read(shown.source()), band // 10)
+    assert [(own.label, own.color.name()) for own in shown.renderer().classes()] == [
+        ("lake", "#0000ff"),
+        ("wood", "#00ff00"),
+    ]
+
+
+def test_classpredict(scene):
+    done = Dialog("Predict classes", {"Predictors": scene, "Models": STORED / "classes.onnx"}).run()
+    assert sorted(done.layers) == ["Classes (June scene)", "Confidence (June scene)"]
+    shown = done.layers["Classes (June scene)"]
+    close(read(shown.source()), read(STORED / "classes_map.tif"))
+    assert legend(shown)[-3:] == ["field", "scrub", "wood"]
+
+
+def test_classevaluate():
+    in_classes("mine", [[1, 1, 2, 2]]), in_classes("truth", [[1, 2, 2, 2]])
+    done = Dialog("Score a class map", {"Class maps": ["mine"], "Label rasters": ["truth"]}).run()
+    assert "75.0 %" in done.results["TEXT"]
+    assert "wood" in done.reports["Report"].read_text()
+
+
+def test_sample():
+    mapped = in_classes("mine", 1 + (np.indices((40, 40))[0] < 2))
+    done = Dialog("Draw a sample", {"Map": mapped, "Number of points": 40}).run()
+    strata = [row["stratum"] for row in done.layers["Sample"].getFeatures()]
+    assert (strata.count(1), strata.count(2)) == (30, 10)
+
+
+def test_estimate():
+    """The references are typed into the drawn layer, and are not saved."""
+    mapped = in_classes("mine", 1 + (np.indices((40, 40))[0] < 20))
+    points = Dialog("Draw a sample", {"Map": mapped, "Number of points": 40}).run().layers["Sample"]
+    points.startEditing()
+    lakes = [row.id() for row in points.getFeatures("stratum = 1")][:10]
+    for row in points.getFeatures():
+        points.changeAttributeValue(
+            row.id(), points.fields().indexOf("reference"), "Lake" if row.id() in lakes else "wood"
+        )
+    done = Dialog(
+        "Estimate from a sample", {"Map": mapped, "Sample": points, "Reference field": "reference"}
+    ).run()
+    points.rollBack()
+    found = {row["name"]: row["area_ha"] for row in done.layers["Estimates"].getFeatures()}
+    assert found == pytest.approx({"lake": 4, "wood": 12}, rel=0.002)
+    assert list(done.reports) == ["Report"]
 
 
 def test_stationtrain():

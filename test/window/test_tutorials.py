@@ -187,6 +187,38 @@ def test_the_biomass_workflow_and_its_steps_in_the_model_builder():
     step.close(), builder.close()
 
 
+@pytest.mark.parametrize("sample", ["land cover", "year of scenes"])
+def test_land_cover(sample):
+    add_sample(sample)
+    if sample == "land cover":
+        scene = layer("predictors")
+    else:
+        names = [f"ndvi_2025-{month:02}-15" for month in range(1, 13)]
+        scene = (
+            Dialog("Make a composite", {"Scenes": names, "Method": "series"})
+            .run()
+            .layers["Composite"]
+        )
+        assert scene.bandName(6).endswith("NDVI_jun")
+    values = {
+        "Predictors": [scene.name()],
+        "Label polygons or points": layer("land_cover"),
+        "Class field": "class",
+        "Model": Path("cover.onnx"),
+        **{name: minutes / 3 for name, minutes in IN_TIME.items()},
+    }
+    picture_of_report(
+        "classes_report.jpg", Dialog("Train a classifier", values).run().reports["Report"]
+    )
+    mapped = Dialog("Predict classes", {"Predictors": scene, "Models": Path("cover.onnx")}).run()
+    shown = mapped.layers[f"Classes ({scene.name()})"]
+    assert legend(shown)[-5:] == ["bare soil", "crops", "forest", "marsh", "water"]
+    codes = read(shown.source())
+    step = 512 // len(codes)
+    assert (codes[430 // step, 160 // step], codes[150 // step, 490 // step]) == (3, 5)
+    picture_of_map(f"{sample.replace(' ', '_')}.png", shown)
+
+
 def test_rain_from_a_satellite():
     add_sample("rain")
     values = {"Predictors": ["satellite"], "Label rasters": ["radar_west"]}

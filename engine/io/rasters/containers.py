@@ -14,12 +14,13 @@ import rasterio
 from rasterio.errors import RasterioError
 
 from ....jobs.errors import Refusal
+from ....jobs.plain_paths import for_netcdf
 
 
 def open_dataset(path: str) -> Any:
     """Return the rasterio dataset of a path, or raise a Refusal that says why it does not open."""
     try:
-        return rasterio.open(path)
+        return rasterio.open(for_netcdf(path))
     except (RasterioError, UnicodeError) as error:
         # Names such as /vsizip/… and NETCDF:… are GDAL's own, and are not paths on the disk.
         is_gdal_name = re.match(r"/vsi|\w\w+:", path)

@@ -224,10 +224,10 @@ def _by_coordinates(variable: _Variable, dataset: Any, grid: Grid, name: str) ->
     return rearranged, Grid.of(rearranged)
 
 
-def days(path: str) -> list[date] | None:
-    """Return the day of each band, if the raster is a NetCDF variable whose bands are times."""
+def days(path: str, count: int) -> list[date] | None:
+    """Return the day of each band, if the raster is a NetCDF variable of `count` times."""
     with open_dataset(path) as dataset:
-        source, count = _variable_source(dataset), dataset.count
+        source = _variable_source(dataset)
     if not source:
         return None
     import netCDF4
