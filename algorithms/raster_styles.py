@@ -156,6 +156,9 @@ def raster_style(dataset: Any) -> Style:
     role = ROLES.get(dataset.GetMetadataItem("TERRASIGMA_ROLE"))
     band = dataset.GetRasterBand(1)
     if role is None:
+        if dataset.RasterCount == 1 and band.DataType == gdal.GDT_Float32:
+            scale = _Scale(VALUES, *_stretch(band))
+            return partial(_paint_ramp, scale=scale, units=band.GetUnitType())
         return _true_colour(dataset) or name_bands
     if role.shows == "classes":
         return class_style(dataset)

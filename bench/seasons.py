@@ -42,7 +42,7 @@ def _series(name: str) -> Path:
     return Path(f"{name}.tif")
 
 
-def numbers(case: Case, scene: Path, **options: Any) -> None:
+def numbers(case: Case, scene: Path | list[Path], **options: Any) -> None:
     timing = run("train", inputs=scene, **case.truth("train"), **options, model="m.onnx")
     scores = _scores("m.onnx", scene, case.truth("test"))
     figures = scores["crps"], case.forest, scores["crps"] / case.forest, scores["coverage_90"]
@@ -63,6 +63,11 @@ def slovenia() -> None:
     own = classes.measure(case, scene=_series(case.name))
     figures = own["brier"], case.brier, own["brier"] / case.brier
     row(case.name, *(f"{n:.3f}" for n in figures), "", f"{own['seconds']:.0f}")
+
+
+def pretrained() -> None:
+    case = Case("canopy", 3.887, 0)
+    numbers(case, case.scenes, architecture="resnet18")
 
 
 def canopy_plots(part: str, site: str, count: int | None = None) -> tuple[list[Path], list[Path]]:
@@ -120,6 +125,6 @@ def main() -> None:
         print(f"\nThe real cases are not in {FOLDER}; set TERRASIGMA_CASES.")
         return
     table("Series and categories", "case", "score", "forest", "ratio", "covers", "seconds")
-    biomass_months(), slovenia(), clay()
+    biomass_months(), slovenia(), clay(), pretrained()
     update()
     median()

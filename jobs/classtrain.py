@@ -25,12 +25,12 @@ class ClassTrain(LabelledWithClasses, TrainingOptions):
     )
 
     architecture: str = parameter(
-        Choice(("auto", "pixel", "near", "lean", "wide", "biomass", "residual")),
+        Choice(("auto", "pixel", "near", "lean", "wide", "biomass", "residual", "resnet18")),
         "Architecture",
         "Choose the network. The pixel network sees each pixel alone, the near one sees two pixels "
         "in each direction, and the lean one about thirty. With auto, the scores on held-out "
         "labels choose pixel, lean or a mix. The wide, biomass and residual networks are larger, and "
-        "are best trained on a GPU.",
+        "are best trained on a GPU. For aerial photographs, resnet18 starts from pretrained weights.",
         default="auto",
         advanced=True,
     )

@@ -18,6 +18,7 @@ from .kinds import (
     Number,
     Numbers,
     RasterInput,
+    Text,
 )
 from .labels import Labelled
 from .limits import MAX_MEMBERS
@@ -93,6 +94,14 @@ class TrainingOptions(Labelled):
         "one anyway.",
         advanced=True,
     )
+    pretrained: str = parameter(
+        Text(),
+        "Pretrained weights",
+        "The architecture resnet18 starts from these weights, and only then are they downloaded. "
+        "Give the name of a ResNet-18 on Hugging Face, or a folder with its file model.safetensors.",
+        default="timm/resnet18.a1_in1k",
+        advanced=True,
+    )
     seed: int = seed_parameter(
         "On the same CPU, and without a time limit, the same seed gives the same model."
     )
@@ -135,14 +144,14 @@ class Train(TrainingOptions):
         "separated by commas. If this is empty, the units stored in the label raster are used.",
     )
     architecture: str = parameter(
-        Choice(("auto", "near", "lean", "wide", "biomass", "residual")),
+        Choice(("auto", "near", "lean", "wide", "biomass", "residual", "resnet18")),
         "Architecture",
         "Choose the network. The near network sees two pixels in each direction, and the lean one "
         "about thirty. Both suit a laptop. With auto, near is used, and lean joins or replaces it "
         "where it is clearly better on held-out labels. The wide network is a larger lean one, "
         "and auto tries it instead on a GPU. The biomass network is the UNet of "
         "Reangsang et al., and residual is the UNet of the SatRain benchmark. These three are best "
-        "trained on a GPU.",
+        "trained on a GPU. For aerial photographs, resnet18 starts from pretrained weights.",
         default="auto",
         advanced=True,
     )

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,13 @@ from terrasigma.jobs import JOBS
 LEFT, TOP = 500_000, 5_000_000
 UTM = {"crs": "EPSG:32633", "transform": Affine(10, 0, LEFT, 0, -10, TOP)}
 NOWHERE = {"crs": None, "transform": None}
+
+
+def not_on_windows(reason):
+    return pytest.mark.skipif(os.name == "nt", reason=reason)
+
+
+COMMAND = [shutil.which("terrasigma", path=sysconfig.get_path("scripts"))]
 
 quick = settings(
     max_examples=40,

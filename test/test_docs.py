@@ -10,7 +10,7 @@ from pathlib import Path
 
 import reference
 import translations
-from made import close, read
+from made import close, not_on_windows, read
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -22,6 +22,7 @@ def pages(root):
     )
 
 
+@not_on_windows("the samples are for bash")
 def test_every_sample_runs(root):
     shutil.copytree(root / "resources" / "sample", "sample")
     variables = {
@@ -29,7 +30,7 @@ def test_every_sample_runs(root):
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     }
     for language, code in (
-        block for page in pages(root) for block in BLOCK.findall(page.read_text())
+        block for page in pages(root) for block in BLOCK.findall(page.read_text("utf-8"))
     ):
         if code.startswith(
             "make "
@@ -45,14 +46,16 @@ def test_every_sample_runs(root):
 
 
 def test_links_and_make_targets_exist(root):
-    targets = re.search(r"\.PHONY:(.*)", (root / "Makefile").read_text())[1].split()
+    targets = re.search(r"\.PHONY:(.*)", (root / "Makefile").read_text("utf-8"))[1].split()
     for page in pages(root):
-        text = page.read_text()
+        text = page.read_text("utf-8")
         assert set(re.findall(r"`make ([\w.-]+)", text)) <= set(targets), page
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
             linked = page.parent / path if path else page
             assert linked.exists(), (page, path)
-            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
+            headings = (
+                re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE) if anchor else [""]
+            )
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (
                 page,
                 anchor,
@@ -60,7 +63,9 @@ def test_links_and_make_targets_exist(root):
 
 
 def test_generated_files_are_current(root):
-    assert (root / "docs" / "algorithms.md").read_text() == reference.reference(), "run make docs"
-    assert (
-        root / "resources" / "i18n" / "terrasigma_en.ts"
-    ).read_text() == translations.template(), "run make docs"
+    assert (root / "docs" / "algorithms.md").read_text("utf-8") == reference.reference(), (
+        "run make docs"
+    )
+    assert (root / "resources" / "i18n" / "terrasigma_en.ts").read_text(
+        "utf-8"
+    ) == translations.template(), "run make docs"

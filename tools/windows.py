@@ -1,6 +1,6 @@
 """Run the set-up and the tests on Windows's Python under Wine: `windows.py FOLDER [ARGUMENT…]`.
 
-The arguments go to pytest. FOLDER takes about 5 GB, and later runs use what is installed there.
+Any arguments name the tests to run. FOLDER takes about 5 GB, and later runs use what is installed there.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from terrasigma.algorithms.packages import python_command
@@ -44,7 +45,7 @@ job, folder = Setup(cluster=True), Path("../engine").resolve()
 for command in packages.pip_commands(job, folder):
     run([*command, "--no-compile"])
 pip = [packages.python_in(folder), "-m", "pip", "install", "--quiet", "--no-compile"]
-run([*pip, "hypothesis", "pytest", "pytest-xdist", "scoringrules", "xarray"])
+run([*pip, "hypothesis", "pytest", "scoringrules", "xarray"])
 run([*pip, "--no-deps", "--editable", "."])
 """
 
@@ -109,6 +110,21 @@ def _copy_project(copy: Path) -> None:
         shutil.copy(ROOT / name, copy / name)
 
 
+def _test(python: Path, project: Path, arguments: list[str]) -> int:
+    """Run the tests in two halves side by side. pytest-xdist cannot start in a folder of this name."""
+    folders = ("test", "test/engine", "test/jobs", "test/models")
+    files = [
+        f"{own}/{path.name}" for own in folders for path in sorted(project.glob(f"{own}/test_*.py"))
+    ]
+
+    def run(number: int, own: list[str]) -> int:
+        folder = f"--basetemp=C:\\{HOME}\\tests{number}"
+        return _wine(python, "-m", "pytest", "-q", "--tb=short", folder, *own, cwd=project)
+
+    with ThreadPoolExecutor() as pool:
+        return max(pool.map(run, (1, 2), [arguments] if arguments else [files[::2], files[1::2]]))
+
+
 def main(folder: Path, arguments: list[str]) -> int:
     _start_wine(folder)
     home = folder / "drive_c" / HOME
@@ -123,9 +139,7 @@ def main(folder: Path, arguments: list[str]) -> int:
             if failure := _wine(python, "-X", "utf8", "-c", _SET_UP, cwd=project):
                 return failure
             installed.touch()
-        options = ["-n", "2", f"--basetemp=C:\\{HOME}\\tests"]
-        options += [f"--ignore=test/{name}" for name in ("algorithms", "window")]
-        return _wine(python, "-m", "pytest", *options, *arguments, cwd=project)
+        return _test(python, project, arguments)
     finally:
         subprocess.run(["wineserver", "-k"], check=False)
 

@@ -61,7 +61,7 @@ def run(job: ClassTrain, feedback: Feedback) -> Results:
     with training(
         job, scenes, truth, reading, budget, feedback, start, [job.legend or ""]
     ) as begun:
-        from ...models.networks.architectures import ARCHITECTURES, LEAN, PIXEL, WIDE
+        from ...models.networks.architectures import LEAN, PIXEL, WIDE, named
         from ..families.classification.learning import ClassLearning
         from ..training.choice import Further
 
@@ -84,7 +84,9 @@ def run(job: ClassTrain, feedback: Feedback) -> Results:
                 further = replace(further, is_cautious=False, patience=_PATIENCE_FOR_SHAPES)
             trained, run = begun.train(learning, folds, PIXEL, further)
         else:
-            trained, run = begun.train(learning, folds, ARCHITECTURES[job.architecture], None)
+            trained, run = begun.train(
+                learning, folds, named(job.architecture, job.pretrained), None
+            )
         for line in training_verdicts(trained.card):
             feedback.info(line)
         if begun.report_path:

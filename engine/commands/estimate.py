@@ -38,7 +38,7 @@ from ..statistics.estimators import Design
 from ..statistics.zones.shapes import dissolved
 from ..support.arrays import Floats, Geometries, Mask
 from ..support.feedback import Feedback
-from ..support.names import counted, distinct
+from ..support.names import counted, distinct, listed
 
 WHOLE_MAP = "whole map"
 
@@ -193,6 +193,11 @@ def run(job: Estimate, feedback: Feedback) -> Results:
         rows = _rows(sample, inside, total, legend, per, population.ground.unit == "metre")
         by_zone = dict(zip(distinct([WHOLE_MAP, *zone_names]), rows, strict=True))
 
+        if legend and (unmapped := {*sample.observed.astype(int).tolist()} - {*total.by_class[0]}):
+            unknown = listed([own.name for own in legend.classes(sorted(unmapped))])
+            warnings.append(
+                f"The map has no pixel of {unknown}. Check how the references are spelt."
+            )
         units = population.raster.units[0]
         if has_classes:
             verdict, tables = reports.on_classes(

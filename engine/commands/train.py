@@ -32,7 +32,7 @@ def run(job: Train, feedback: Feedback) -> Results:
         scene_reading(job, scenes, start), truth, scenes, bool(job.resolution), feedback
     )
     with training(job, scenes, truth, reading, budget, feedback, start) as begun:
-        from ...models.networks.architectures import ARCHITECTURES, LEAN, NEAR, WIDE
+        from ...models.networks.architectures import LEAN, NEAR, WIDE, named
         from ..families.regression.learning import RegressionLearning
         from ..training.choice import Further
 
@@ -49,7 +49,9 @@ def run(job: Train, feedback: Feedback) -> Results:
             further = Further(WIDE if begun.device.kind == "cuda" else LEAN)
             trained, run = begun.train(learning, folds, NEAR, further)
         else:
-            trained, run = begun.train(learning, folds, ARCHITECTURES[job.architecture], None)
+            trained, run = begun.train(
+                learning, folds, named(job.architecture, job.pretrained), None
+            )
         for line in [*distributions(trained.card), *training_verdicts(trained.card)]:
             feedback.info(line)
         if begun.report_path:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 from ...models.format.card import MapClass
 
@@ -62,7 +63,7 @@ _COLOURS = (
 
 def name_key(name: str) -> str:
     """Return a class's name in the form in which it is compared: "Bare_soil" is "bare soil"."""
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_]+", " ", normalize("NFKC", name)).strip().rstrip(".").casefold()
 
 
 def _whole_number(value: Any) -> int | None:

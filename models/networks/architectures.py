@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from . import unets
+from .resnet import Pretrained, resnet18
 from .unets import UNet
 
 
@@ -78,6 +79,15 @@ WIDE = replace(
 BIOMASS = Architecture("biomass", unets.biomass, has_norm=True)
 RESIDUAL = Architecture("residual", unets.residual, has_norm=True)
 
+RESNET = Architecture("resnet18", resnet18, 2e-3, 4e-4, overlap=32, has_norm=True)
+
 ARCHITECTURES = {
-    architecture.name: architecture for architecture in (PIXEL, NEAR, LEAN, WIDE, BIOMASS, RESIDUAL)
+    architecture.name: architecture
+    for architecture in (PIXEL, NEAR, LEAN, WIDE, BIOMASS, RESIDUAL, RESNET)
 }
+
+
+def named(name: str, pretrained: str) -> Architecture:
+    """Return an architecture by its name. `pretrained` says where the weights of `RESNET` come from."""
+    chosen = ARCHITECTURES[name]
+    return replace(chosen, start=Pretrained(pretrained)) if chosen is RESNET else chosen

@@ -77,7 +77,7 @@ class _Residual(nn.Module):
         return result
 
 
-class _AddSkip(nn.Module):
+class AddSkip(nn.Module):
     """A level on the way up that enlarges its input by repeating the pixels, and adds the skip.
 
     It first reduces the number of channels, because that is cheaper at the coarse resolution.
@@ -124,7 +124,7 @@ def lean(
     down = [nn.Sequential(*_conv_relu(inputs, widths[0], finest_kernel))]
     down += [nn.Sequential(*_conv_relu(a, b, 3, 2), *_conv_relu(b, b)) for a, b in pairwise(widths)]
     up = [
-        _AddSkip(b, a, nn.Sequential(*_conv_relu(a, a, 3 if level else finest_kernel)))
+        AddSkip(b, a, nn.Sequential(*_conv_relu(a, a, 3 if level else finest_kernel)))
         for level, (a, b) in enumerate(pairwise(widths))
     ][::-1]
     last = nn.Conv2d(widths[0], outputs, 1)

@@ -33,6 +33,8 @@
 <message><source>Give the numbers of the bands to learn from, which are the same in every scene. The first band is 1. If this is empty, all bands are used except an alpha band.</source><translation type="unfinished"/></message>
 <message><source>Bands of categories</source><translation type="unfinished"/></message>
 <message><source>Give the numbers of the bands that hold categories, such as geology, and not a quantity. A band that has a colour table or class names, or that Stack bands has marked, counts as one anyway.</source><translation type="unfinished"/></message>
+<message><source>Pretrained weights</source><translation type="unfinished"/></message>
+<message><source>The architecture resnet18 starts from these weights, and only then are they downloaded. Give the name of a ResNet-18 on Hugging Face, or a folder with its file model.safetensors.</source><translation type="unfinished"/></message>
 <message><source>Seed</source><translation type="unfinished"/></message>
 <message><source>The seed is the starting point of the random numbers. On the same CPU, and without a time limit, the same seed gives the same model.</source><translation type="unfinished"/></message>
 <message><source>Device</source><translation type="unfinished"/></message>
@@ -40,7 +42,7 @@
 <message><source>Units</source><translation type="unfinished"/></message>
 <message><source>Give the units of the labels, such as Mg/ha. For several targets, give the units of each, separated by commas. If this is empty, the units stored in the label raster are used.</source><translation type="unfinished"/></message>
 <message><source>Architecture</source><translation type="unfinished"/></message>
-<message><source>Choose the network. The near network sees two pixels in each direction, and the lean one about thirty. Both suit a laptop. With auto, near is used, and lean joins or replaces it where it is clearly better on held-out labels. The wide network is a larger lean one, and auto tries it instead on a GPU. The biomass network is the UNet of Reangsang et al., and residual is the UNet of the SatRain benchmark. These three are best trained on a GPU.</source><translation type="unfinished"/></message>
+<message><source>Choose the network. The near network sees two pixels in each direction, and the lean one about thirty. Both suit a laptop. With auto, near is used, and lean joins or replaces it where it is clearly better on held-out labels. The wide network is a larger lean one, and auto tries it instead on a GPU. The biomass network is the UNet of Reangsang et al., and residual is the UNet of the SatRain benchmark. These three are best trained on a GPU. For aerial photographs, resnet18 starts from pretrained weights.</source><translation type="unfinished"/></message>
 <message><source>Distribution</source><translation type="unfinished"/></message>
 <message><source>Choose the shape of each pixel's uncertainty: normal or quantile. The quantile distribution can be skewed, can have bounds, and can give a probability to a value of exactly zero. With auto, the choice is made from the labels and the validation.</source><translation type="unfinished"/></message>
 <message><source>Lower bound</source><translation type="unfinished"/></message>
@@ -152,7 +154,7 @@
 <message><source>Choose the field that holds each feature's class, as a name or as a whole number.</source><translation type="unfinished"/></message>
 <message><source>Table of classes</source><translation type="unfinished"/></message>
 <message><source>Give a table with the fields code and name, and perhaps colour (such as #1e6b34), to name the classes. If this is empty, the names and colours come from the layer itself, or from its style in QGIS.</source><translation type="unfinished"/></message>
-<message><source>Choose the network. The pixel network sees each pixel alone, the near one sees two pixels in each direction, and the lean one about thirty. With auto, the scores on held-out labels choose pixel, lean or a mix. The wide, biomass and residual networks are larger, and are best trained on a GPU.</source><translation type="unfinished"/></message>
+<message><source>Choose the network. The pixel network sees each pixel alone, the near one sees two pixels in each direction, and the lean one about thirty. With auto, the scores on held-out labels choose pixel, lean or a mix. The wide, biomass and residual networks are larger, and are best trained on a GPU. For aerial photographs, resnet18 starts from pretrained weights.</source><translation type="unfinished"/></message>
 <message><source>Predict classes</source><translation type="unfinished"/></message>
 <message><source>This algorithm runs a classifier over a raster of any size, tile by tile, and writes the likeliest class of each pixel, with how sure that is.</source><translation type="unfinished"/></message>
 <message><source>A classifier has learnt land cover from a dozen polygons. Give it the whole scene, and get a class map with its legend, and a layer that shows where the map is doubtful.</source><translation type="unfinished"/></message>

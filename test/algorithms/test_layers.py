@@ -1,7 +1,6 @@
 """Layers as QGIS sees them, and results as it shows them."""
 
 import os
-import sys
 
 import numpy as np
 import pytest

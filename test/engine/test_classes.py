@@ -376,7 +376,7 @@ def test_scores_agree_with_scikit_learns():
     )
     assert "It is too sure" in log
     assert "c.tif is better, by more than chance" in log
-    assert "(estimate)" in Path("r.html").read_text()
+    assert "(estimate)" in Path("r.html").read_text("utf-8")
 
 
 def test_labels_are_matched_with_the_map_by_name():
@@ -396,7 +396,7 @@ def test_labels_are_matched_with_the_map_by_name():
     [scores] = json.loads(Path("s.json").read_text())
     assert [own["name"] for own in scores["classes"]] == ["Forest", "water <b>", "ice"]
     assert scores["confusion"] == [[1, 0, 1], [1, 1, 0], [0, 0, 0]]
-    assert "water <b>" not in Path("r.html").read_text()
+    assert "water <b>" not in Path("r.html").read_text("utf-8")
     job = {"classes": raster("bare.tif", read("c.tif")), "points": points, "field": "v"}
     refused("has none of them.*LEGEND", "classevaluate", **job)
     Path("t.csv").write_text("value,class\n2,Forest\n3,water <b>\n")
@@ -427,7 +427,7 @@ def test_a_dozen_polygons_give_a_map_and_a_report(steps):
     assert (read("p.tif") < 1.5).mean() > 0.99
     assert [own["name"] for own in card("m.onnx")["classes"]] == NAMES
     assert "With only 12 polygons" in log
-    assert "random forest" in Path("r.html").read_text()
+    assert "random forest" in Path("r.html").read_text("utf-8")
     assert "Producer's accuracy" in terrasigma.modelinfo(model="m.onnx")["TEXT"]
 
 

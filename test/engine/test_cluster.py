@@ -1,11 +1,11 @@
 """Prediction on a Dask cluster that the tests start on loopback."""
 
 import os
-import signal
 from pathlib import Path
 
 import distributed
 import numpy as np
+import psutil
 import pytest
 import rasterio
 from made import Log, deep, logged, noise, raster, read, refused
@@ -62,7 +62,7 @@ class Midway(Log):
 
 
 def test_a_lost_workers_parts_are_redone(cluster, job):
-    killer = Midway(lambda: os.kill(cluster.workers[0].pid, signal.SIGKILL))
+    killer = Midway(lambda: psutil.Process(cluster.workers[0].pid).kill())
     logged("predict", killer, **job)
     assert killer.act is None
     check()

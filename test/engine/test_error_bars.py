@@ -161,7 +161,7 @@ def test_the_card_gives_no_plot_away_and_scoring_knows_the_training_labels(train
     assert len(found) <= 80 / 5
     assert not set(found) & set(rows * known_truth.SIDE + columns)
     assert area["scale"][3] > 1.5 * area["scale"][0]  # The last band says nothing about the truth.
-    assert "that of a random forest on the same folds" in Path("r.html").read_text()
+    assert "that of a random forest on the same folds" in Path("r.html").read_text("utf-8")
 
     predict("a.tif", "m.onnx")
     Path("copy.gpkg").write_bytes(Path("plots.gpkg").read_bytes())
@@ -180,7 +180,7 @@ def test_the_verdict_says_when_time_ran_out_and_a_label_raster_is_known_again():
     assert "flatter the map" in logged(
         "evaluate", means="mean.tif", **ground.labels, report="r.html"
     )
-    assert "flatter the map" in Path("r.html").read_text()
+    assert "flatter the map" in Path("r.html").read_text("utf-8")
 
 
 def test_constant_labels_and_a_target_in_one_corner_get_a_model_and_a_report(steps):
@@ -191,4 +191,4 @@ def test_constant_labels_and_a_target_in_one_corner_get_a_model_and_a_report(ste
     options = {"architecture": "near", "model": "m.onnx", "report": "r.html"}
     terrasigma.train(inputs="a.tif", labels="y.tif", **options)
     assert predict("a.tif", "m.onnx")[0] == pytest.approx(7, rel=0.1)
-    assert Path("r.html").read_text().count("Against a random forest") == 2
+    assert Path("r.html").read_text("utf-8").count("Against a random forest") == 2

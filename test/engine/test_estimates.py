@@ -53,7 +53,7 @@ def test_the_example_of_olofsson_gives_the_published_areas():
     np.testing.assert_allclose(margins, [6158, 3756, 15_510, 16_282], atol=1)
     assert column(table, "users_accuracy").round(2).tolist() == [0.88, 0.73, 0.93, 0.96]
     assert column(table, "producers_accuracy").round(2).tolist() == [0.75, 0.85, 0.93, 0.96]
-    assert "Olofsson" in Path("report.html").read_text()
+    assert "Olofsson" in Path("report.html").read_text("utf-8")
 
 
 def test_strata_other_than_the_classes_give_the_figures_of_stehman():
@@ -234,3 +234,16 @@ def test_the_map_of_value_and_uncertainty_agrees_with_its_legend():
         r">under ([\d.]+) m, standard deviation under ([\d.]+)<", Path("o.tif.aux.xml").read_text()
     ).groups()
     np.testing.assert_array_equal(codes == 1, (mean < float(low)) & (sd < float(least)))
+
+
+def test_a_misspelt_reference_is_named():
+    raster("map.tif", np.ones((9, 9), "uint8"))
+    Path("l.csv").write_text("code,name\n1,forêt", "utf-8")
+    vector(
+        "sample.gpkg",
+        [box(n, 1, n + 1, 2).centroid for n in range(4)],
+        found=["forêt", "Fore\u0302t", "forêt.", "froet"],
+    )
+    inputs = {"map": "map.tif", "points": "sample.gpkg", "field": "found", "legend": "l.csv"}
+    assert "no pixel of froet." in logged("estimate", **inputs, output="o.gpkg")
+    assert column(rows("o.gpkg"), "share").tolist() == [0.75, 0.25]

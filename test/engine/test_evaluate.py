@@ -163,7 +163,7 @@ def test_baselines_are_scored_on_the_same_pixels_with_intervals():
     assert clear["difference"] == near(scores[0]["rmse"] - scores[1]["rmse"])
     assert clear["low"] < clear["difference"] < clear["high"] < 0
     assert unclear["low"] < 0 < unclear["high"]
-    page = Path("r.html").read_text()
+    page = Path("r.html").read_text("utf-8")
     assert "&lt;i&gt;x&lt;i&gt;.tif has a lower RMSE than worse.tif" in page
     assert "<i>x" not in page
     assert len(re.findall("data:image/png", page)) == 9

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -12,9 +11,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from made import close, deep, identity, noise, predict, raster, read, refused
-
-COMMAND = [str(Path(sys.executable).with_name("terrasigma"))]
+from made import (
+    COMMAND,
+    close,
+    deep,
+    identity,
+    noise,
+    not_on_windows,
+    predict,
+    raster,
+    read,
+    refused,
+)
 
 
 def hidden():
@@ -35,22 +43,26 @@ def slow_job():
     return process
 
 
-@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@not_on_windows("Windows has no such signals")
+@pytest.mark.parametrize("sign", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_an_interrupted_job_keeps_the_old_file(sign):
     process = slow_job()
     predict(raster("small.tif", noise(2, 2)), identity())
     assert len(hidden()) == 1  # a running job's files are no leftovers
-    process.send_signal(sign)
+    process.send_signal(getattr(signal, sign))
     assert process.wait() != 0
     close(read("b.tif"), 1)
-    assert len(hidden()) == (sign == signal.SIGKILL)
+    assert len(hidden()) == (sign == "SIGKILL")
     predict("small.tif", identity())
     assert not hidden()
 
 
+@not_on_windows("Windows cannot limit a file's size")
 @pytest.mark.parametrize("options", ["", "--cog"])
 @pytest.mark.parametrize("share", [0.3, 0.995])
 def test_a_full_disk_keeps_the_old_file(share, options):
+    import resource
+
     predict(raster("a.tif", noise(600, 600)), identity(), cog=bool(options))
     room = int(os.path.getsize("mean.tif") * share)
     raster("mean.tif", np.ones((1, 1), "uint8"))
@@ -67,6 +79,7 @@ def test_a_full_disk_keeps_the_old_file(share, options):
     assert not hidden()
 
 
+@not_on_windows("a symbolic link needs special rights there")
 def test_no_file_is_both_input_and_output_however_it_is_spelt():
     options = {"input": raster("a.tif", noise(3, 3)), "models": identity()}
     os.symlink("a.tif", "soft.tif"), os.link("a.tif", "hard.tif"), os.symlink(".", "here")
@@ -116,6 +129,7 @@ def test_the_command_line_prints_results_or_one_message():
     close(read("b.tif"), read("a.tif")[1])
 
 
+@not_on_windows("Windows has no pseudo-terminals")
 def test_a_terminal_shows_the_time_left():
     import pty
     import termios

@@ -5,7 +5,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from made import card, close, identity, logged, noise, predict, raster, read, refused, rmse, smooth
+from affine import Affine
+from made import (
+    UTM,
+    card,
+    close,
+    identity,
+    logged,
+    noise,
+    predict,
+    raster,
+    read,
+    refused,
+    rmse,
+    smooth,
+)
+from safetensors.torch import save_file
 
 import terrasigma
 from terrasigma.models.format.card import Band, Card, Target
@@ -87,7 +102,7 @@ def test_few_new_labels_update_a_model_which_then_beats_the_old_and_a_fresh_one(
     assert start["kept"] == "updated"
     assert crps["updated"] < 0.7 * min(crps["fresh"], crps["unchanged"])
     assert "The updated model is kept" in log
-    assert "after updating it" in Path("r.html").read_text()
+    assert "after updating it" in Path("r.html").read_text("utf-8")
     assert start["scores"]["unchanged"][0]["bias"] == pytest.approx(-6, abs=1)
     assert rmse(mean := predict("new.tif", "new.onnx", sd="sd.tif"), truth) < 0.6 * rmse(
         predict("new.tif", "old.onnx"), truth
@@ -122,3 +137,48 @@ def test_a_classifier_goes_on_with_a_new_class(steps):
     refused(
         "predicts classes", "train", **inputs, units="m", start_model="old.onnx", model="x.onnx"
     )
+
+
+def test_resnet18_starts_from_the_weights_in_a_folder(steps):
+    steps(25)
+    down, names = (
+        ARCHITECTURES["resnet18"].build(3, 1).down,
+        {"1.0": "conv1", "1.1": "bn1", "2.1": "layer1", "3": "layer2"},
+    )
+    weights = {
+        f"{name}.{key}": own
+        for place, name in names.items()
+        for key, own in down.get_submodule(place).state_dict().items()
+    }
+    Path("weights").mkdir()
+    job = {
+        **region("a", 0, 0, 1)[0],
+        "architecture": "resnet18",
+        "members": 1,
+        "pretrained": "weights",
+        "model": "m.onnx",
+    }
+    refused("weights cannot be loaded", "train", **job)
+    save_file(weights, "weights/model.safetensors")
+    terrasigma.train(**job)
+    [found] = recover(load("m.onnx"), read("a.tif")[None])
+    assert (
+        np.corrcoef(found.layers[1].weight[0].ravel(), weights["layer1.0.conv1.weight"][0].ravel())[
+            0, 1
+        ]
+        > 0.9
+    )
+
+
+def test_a_few_whole_plots_are_held_out_whole(steps):
+    """Each plot has an offset of its own, which a test inside the plot would not see."""
+    steps(50)
+    options, plots = {"architecture": "near", "members": 2}, {"inputs": [], "labels": []}
+    terrasigma.train(**region("old", 0, 0, 1)[0], **options, model="old.onnx")
+    for n in range(2):
+        place = {"transform": UTM["transform"] @ Affine.translation(900 * n, 0)}
+        plots["inputs"].append(raster(f"x/{n}.tif", n + 0.1 * smooth(3, 24, 24, seed=n), **place))
+        plots["labels"].append(raster(f"y/{n}.tif", 40 + 30 * n + noise(24, 24), **place))
+    terrasigma.train(**plots, **options, start_model="old.onnx", model="new.onnx")
+    training = card("new.onnx")["training"]
+    assert (training["provenance"]["blocks"], training["scores"][0]["rmse"] > 10) == (2, True)

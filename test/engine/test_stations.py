@@ -118,7 +118,7 @@ def test_auto_learns_the_stations_and_the_predictors(model):
         > scores["local_emos"]
         > max(scores["linear"], scores["network"])
     )
-    assert model.with_name("r.html").read_text().count("data:image/png") == 6
+    assert model.with_name("r.html").read_text("utf-8").count("data:image/png") == 6
 
 
 def test_unknown_stations_and_missing_values_are_predicted(model):

@@ -73,7 +73,7 @@ def test_a_summary_equals_the_dissolved_union_and_goes_into_a_workbook():
         close(found["total_high"], found["total"] + 1.959964 * found["total_sd"])
         assert found["total_units"] == "Mg"
     assert north["total_sd"] > 1.1 * np.hypot(own[0]["total_sd"], own[1]["total_sd"])
-    assert version("terrasigma") in Path("r.html").read_text()
+    assert version("terrasigma") in Path("r.html").read_text("utf-8")
 
 
 def test_a_mean_needs_no_word_on_what_the_values_are_per():

@@ -91,7 +91,7 @@ def test_the_layers_find_the_noise_and_the_unknown_ground(steps):
     )
     close(alone[0][0, 0], mean), close(alone[1][0, 0], variance, 1e-3)
 
-    page = Path("r.html").read_text()
+    page = Path("r.html").read_text("utf-8")
     assert "&lt;b&gt;x&lt;/b&gt;" in page
     assert "<b>x" not in page
     assert "Its error bars hold" in page

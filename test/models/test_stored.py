@@ -31,7 +31,7 @@ def test_a_station_model(stored):
     terrasigma.stationpredict(
         input=stored / "forecasts.csv", model=stored / "station.onnx", output="o.gpkg"
     )
-    expected = list(csv.DictReader((stored / "station.csv").read_text().splitlines()))
+    expected = list(csv.DictReader((stored / "station.csv").read_text("utf-8").splitlines()))
     for field in ("mean", "sd", "q05", "q95"):
         close([row[field] for row in rows("o.gpkg")], [float(row[field]) for row in expected], 1e-4)
     assert "obs °C" in terrasigma.modelinfo(model=stored / "station.onnx")["TEXT"]

@@ -17,7 +17,6 @@ from in_window import (
     layer,
     legend,
     picture,
-    picture_of_map,
     project,
     wait_until,
     window,
@@ -187,7 +186,6 @@ def test_uncertaintymap(maps):
     done = Dialog("Show value and uncertainty", {"Mean": maps[0], "Total variance": maps[1]}).run()
     [shown] = done.layers.values()
     assert len([line for line in legend(shown) if " m, standard deviation " in line]) == 12
-    picture_of_map("value_and_uncertainty.png", shown)
 
 
 def in_classes(name, codes):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from headless import SAMPLE
-from in_qgis import read
+from in_qgis import TRUE_CHANGE, read
 from in_window import (
     PICTURES,
     TEMPORARY,
@@ -207,16 +207,46 @@ def test_land_cover(sample):
         "Model": Path("cover.onnx"),
         **{name: minutes / 3 for name, minutes in IN_TIME.items()},
     }
-    picture_of_report(
-        "classes_report.jpg", Dialog("Train a classifier", values).run().reports["Report"]
-    )
+    assert "marsh" in Dialog("Train a classifier", values).run().reports["Report"].read_text()
     mapped = Dialog("Predict classes", {"Predictors": scene, "Models": Path("cover.onnx")}).run()
     shown = mapped.layers[f"Classes ({scene.name()})"]
     assert legend(shown)[-5:] == ["bare soil", "crops", "forest", "marsh", "water"]
     codes = read(shown.source())
     step = 512 // len(codes)
     assert (codes[430 // step, 160 // step], codes[150 // step, 490 // step]) == (3, 5)
-    picture_of_map(f"{sample.replace(' ', '_')}.png", shown)
+    if sample == "land cover":
+        picture_of_map("land_cover.jpg", shown)
+
+
+def test_what_the_district_lost():
+    add_sample("change")
+    values = {
+        "Predictors": ["predictors"],
+        "Label points or plots": layer("plots"),
+        "Label field": ["biomass"],
+        "Units": "Mg/ha",
+        **{name: minutes / 2 for name, minutes in IN_TIME.items()},
+    }
+    model = Dialog("Train an ensemble", values).run().results["MODEL"]
+    values = {
+        "Predictors before": layer("predictors"),
+        "Predictors after": layer("predictors_later"),
+    }
+    mapped = Dialog("Map change", {**values, "Models": model}).run().layers
+    change, variance = (mapped[name] for name in sorted(mapped))
+    values = {"Mean": change, "Total variance": variance, "Zones": layer("districts")}
+    totals = Dialog("Sum over polygons", values).run().layers["Zones with totals"]
+    mapped_total = sum(row["total"] for row in totals.getFeatures())
+    assert mapped_total == pytest.approx(
+        np.nansum(read(change.source())[6:-6, 6:-6]) / 100, rel=0.01
+    )
+    picture_of_map("change.jpg", layer("districts"), change)
+    values = {"Map": change, "Sample": layer("remeasured"), "Reference field": "change"}
+    done = Dialog("Estimate from a sample", {**values, "Zones": layer("districts")}).run()
+    plots, _, assisted, *_ = done.layers["Estimates"].getFeatures()
+    assert assisted["total_low"] < TRUE_CHANGE < assisted["total_high"]
+    assert assisted["total_se"] < 0.5 * plots["total_se"]
+    print(mapped_total, done.results["TEXT"])
 
 
 def test_rain_from_a_satellite():
