@@ -8,7 +8,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from made import close, read
+from made import close, not_on_windows, read
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
@@ -36,6 +36,7 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
+@not_on_windows("it makes its environment of symbolic links")
 @pytest.mark.parametrize("form", [wheel, git_url])
 def test_an_installed_copy_predicts_without_torch(root, source, form):
     """Its dependencies are links to this environment's, less torch and the project itself."""

@@ -72,9 +72,8 @@ def _start_wine(folder: Path) -> None:
         "WINEDLLOVERRIDES": f"mscoree,mshtml,wbemprox,winedbg.exe=;{_OWN_LIBRARIES}=n,b",
         "LANG": "C.UTF-8",
         "KMP_AFFINITY": "disabled",
-        "TERRASIGMA_CASES": os.environ.get(
-            "TERRASIGMA_CASES", str(ROOT.parent / "shared" / "data")
-        ),
+        "TERRASIGMA_CASES": "Z:"
+        + os.environ.get("TERRASIGMA_CASES", str(ROOT.parent / "shared" / "data")),
     }
     folder.mkdir(parents=True, exist_ok=True)
     # Wine's services are started first, or they would hold the first command's pipe open.

@@ -10,7 +10,6 @@ import copy
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from statistics import geometric_mean
 from typing import Any, cast
 
@@ -113,9 +112,9 @@ def go_on(
         return chosen
 
     steps = {
-        UPDATED: (f"Going on from {model.name}.", partial(architectures, True)),
-        UNCHANGED: (f"Now testing {model.name} as it is.", partial(architectures, False)),
-        FRESH: ("Now training afresh, to compare.", lambda: None),
+        UPDATED: (f"Going on from {model.name}.", architectures(is_learning=True)),
+        UNCHANGED: (f"Now testing {model.name} as it is.", architectures(is_learning=False)),
+        FRESH: ("Now training afresh, to compare.", None),
     }
     candidates: dict[str, TrainedEnsemble[Any]] = {}
     done, effort = 0.0, None
@@ -125,7 +124,7 @@ def go_on(
         own_budget = TimeBudget(now, (budget.start + budget.seconds - now) * share / (1 - done))
         stage = Feedback() if name == UNCHANGED else Stage(feedback, done, done + share)
         own_learning = copy.deepcopy(learning, {id(chips): chips})  # Calibration changes it.
-        candidates[name] = train(own_learning, chosen(), own_budget, stage, effort)
+        candidates[name] = train(own_learning, chosen, own_budget, stage, effort)
         done, effort = done + share, candidates[name].effort
 
     kept = min(

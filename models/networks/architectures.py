@@ -81,10 +81,7 @@ RESIDUAL = Architecture("residual", unets.residual, has_norm=True)
 
 RESNET = Architecture("resnet18", resnet18, 2e-3, 4e-4, overlap=32, has_norm=True)
 
-ARCHITECTURES = {
-    architecture.name: architecture
-    for architecture in (PIXEL, NEAR, LEAN, WIDE, BIOMASS, RESIDUAL, RESNET)
-}
+ARCHITECTURES = {own.name: own for own in (PIXEL, NEAR, LEAN, WIDE, BIOMASS, RESIDUAL, RESNET)}
 
 
 def named(name: str, pretrained: str) -> Architecture:

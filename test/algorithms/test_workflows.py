@@ -103,8 +103,7 @@ def test_the_change_workflow():
         DISTRICTS=own["districts"],
         SAMPLE=own["remeasured"],
         CHANGE_FIELD="change",
-        MEMBERS=2,
-        MINUTES=0.15,
+        **QUICK,
     )
     plots, _, assisted, *_ = features(made["Estimates"])
     assert assisted["total_low"] < TRUE_CHANGE < assisted["total_high"]

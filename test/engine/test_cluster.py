@@ -8,10 +8,12 @@ import numpy as np
 import psutil
 import pytest
 import rasterio
-from made import Log, deep, logged, noise, raster, read, refused
+from made import Log, deep, logged, noise, not_on_windows, raster, read, refused
 
 import terrasigma
 from terrasigma.engine.prediction import cluster as clusters
+
+pytestmark = not_on_windows("Dask's local cluster never starts under Wine")
 
 LAYERS = "mean", "variance"
 

@@ -11,7 +11,7 @@ import pytest
 import scoringrules
 import shapely
 from affine import Affine
-from made import UTM, logged, noise, raster, read, refused, smooth, vector
+from made import UTM, logged, noise, not_on_windows, raster, read, refused, smooth, vector
 from scipy.stats import norm
 from sklearn import metrics
 
@@ -140,6 +140,7 @@ def test_the_crps_comes_from_enough_quantiles_at_points():
     refused("q.tif does not say what its 3 bands are", "evaluate", **options, quantiles="q.tif")
 
 
+@not_on_windows("a file's name cannot hold < there")
 def test_baselines_are_scored_on_the_same_pixels_with_intervals():
     observed = smooth(200, 200)
     own, worse, equal = (

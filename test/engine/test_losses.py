@@ -14,7 +14,20 @@ import pyarrow as pa
 import pyogrio
 import pytest
 from like_windows import refusing_open_files
-from made import Log, box, close, identity, logged, noise, raster, read, refused, rows, vector
+from made import (
+    Log,
+    box,
+    close,
+    identity,
+    logged,
+    noise,
+    not_on_windows,
+    raster,
+    read,
+    refused,
+    rows,
+    vector,
+)
 
 import terrasigma
 from terrasigma.engine.support.cache import cache_folder
@@ -98,7 +111,11 @@ def test_corrected_forecasts_join_a_geopackage_too(project, root):
         ("project.gpkg|layername=layer_styles", "which a GeoPackage cannot have"),
         ("project.gpkg|layername=qgis_projects", "which a GeoPackage cannot have"),
         ("table.csv|layername=x", "can name a layer only in a GeoPackage"),
-        ("totals!.gpkg", "rename it without ! and ;"),
+        pytest.param(
+            "totals!.gpkg",
+            "rename it without ! and ;",
+            marks=not_on_windows("that name works there"),
+        ),
     ],
 )
 def test_a_layer_that_is_not_free_is_refused(project, output, message):
@@ -194,7 +211,7 @@ def folder():
 
 @pytest.mark.parametrize("held", ["variance.tif", "variance.tif.ovr"])
 def test_an_output_that_is_in_use_is_refused_before_the_work(second_run, monkeypatch, held):
-    for name in ("rename", "replace"):
+    for name in ("rename", "replace") if os.name != "nt" else ():
         monkeypatch.setattr(os, name, refusing_open_files(getattr(os, name)))
     before, log = folder(), Log()
     with open(held), pytest.raises(terrasigma.Refusal, match=f"{held} cannot be replaced"):

@@ -122,7 +122,7 @@ def test_the_command_line_prints_results_or_one_message():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert (
-        done.stderr
+        done.stderr.removeprefix("Failed to create DXGI factory.\n")  # Wine has no graphics card.
         == "Error: a.tif has 2 bands; identity.onnx needs 1. Say in BANDS which to use, in that order.\n"
     )
     assert json.loads(subprocess.check_output([*command, "--bands", "2"])) == {"MEAN": "b.tif"}

@@ -20,7 +20,6 @@ from made import (
     rmse,
     smooth,
 )
-from safetensors.torch import save_file
 
 import terrasigma
 from terrasigma.models.format.card import Band, Card, Target
@@ -140,6 +139,10 @@ def test_a_classifier_goes_on_with_a_new_class(steps):
 
 
 def test_resnet18_starts_from_the_weights_in_a_folder(steps):
+    reason = "Wine 8 lacks a library that safetensors needs"
+    save_file = pytest.importorskip(
+        "safetensors.torch", reason=reason, exc_type=ImportError
+    ).save_file
     steps(25)
     down, names = (
         ARCHITECTURES["resnet18"].build(3, 1).down,
@@ -178,7 +181,7 @@ def test_a_few_whole_plots_are_held_out_whole(steps):
     for n in range(2):
         place = {"transform": UTM["transform"] @ Affine.translation(900 * n, 0)}
         plots["inputs"].append(raster(f"x/{n}.tif", n + 0.1 * smooth(3, 24, 24, seed=n), **place))
-        plots["labels"].append(raster(f"y/{n}.tif", 40 + 30 * n + noise(24, 24), **place))
+        plots["labels"].append(raster(f"y/{n}.tif", 70 - 30 * n + noise(24, 24), **place))
     terrasigma.train(**plots, **options, start_model="old.onnx", model="new.onnx")
     training = card("new.onnx")["training"]
     assert (training["provenance"]["blocks"], training["scores"][0]["rmse"] > 10) == (2, True)

@@ -12,7 +12,19 @@ import rasterio
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made import close, convolution, graph, identity, noise, predict, quick, raster, read, refused
+from made import (
+    close,
+    convolution,
+    graph,
+    identity,
+    noise,
+    not_on_windows,
+    predict,
+    quick,
+    raster,
+    read,
+    refused,
+)
 from scipy import ndimage
 from torch.nn import functional
 
@@ -239,6 +251,7 @@ def with_external_weights():
     return "folder/m.onnx"
 
 
+@not_on_windows("a symbolic link needs special rights there")
 def test_external_weights_are_read_only_from_the_models_folder(scene):
     model = with_external_weights()
     close(predict(scene, model), 2 * VALUES[0])

@@ -35,6 +35,7 @@ from qgis.PyQt.QtWidgets import QApplication, QDockWidget, QTextEdit
 
 IN_TIME = {} if PICTURES else {"Time limit in minutes": 0.6}
 """The one step that the manual does not have. It keeps the tests short on a slow machine."""
+BRIEFLY = {} if PICTURES else {"Time limit in minutes": 0.25, "Members": 2}
 
 
 def drawn(*layers):
@@ -205,7 +206,7 @@ def test_land_cover(sample):
         "Label polygons or points": layer("land_cover"),
         "Class field": "class",
         "Model": Path("cover.onnx"),
-        **{name: minutes / 3 for name, minutes in IN_TIME.items()},
+        **BRIEFLY,
     }
     assert "marsh" in Dialog("Train a classifier", values).run().reports["Report"].read_text()
     mapped = Dialog("Predict classes", {"Predictors": scene, "Models": Path("cover.onnx")}).run()
@@ -225,7 +226,7 @@ def test_what_the_district_lost():
         "Label points or plots": layer("plots"),
         "Label field": ["biomass"],
         "Units": "Mg/ha",
-        **{name: minutes / 2 for name, minutes in IN_TIME.items()},
+        **BRIEFLY,
     }
     model = Dialog("Train an ensemble", values).run().results["MODEL"]
     values = {
@@ -246,7 +247,6 @@ def test_what_the_district_lost():
     plots, _, assisted, *_ = done.layers["Estimates"].getFeatures()
     assert assisted["total_low"] < TRUE_CHANGE < assisted["total_high"]
     assert assisted["total_se"] < 0.5 * plots["total_se"]
-    print(mapped_total, done.results["TEXT"])
 
 
 def test_rain_from_a_satellite():
