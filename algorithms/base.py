@@ -17,7 +17,7 @@ from ..jobs.errors import ImpossibleOutput, Refusal
 from ..jobs.job import Job, Results
 from . import client, environment
 from .definitions import output_definition, parameter_definition
-from .layers import InputLayer, is_temporary, legend_from_style
+from .layers import InputLayer, is_temporary, layer_of, legend_from_style
 from .messages import with_labels
 from .processes import Cancelled
 from .styling import present
@@ -96,10 +96,8 @@ class JobAlgorithm(QgsProcessingAlgorithm):
             and self._inputs["POINTS"]
             and self._inputs["FIELD"]
         ):
-            raw, field = parameters["POINTS"], self._inputs["FIELD"]
-            layer = self.parameterAsVectorLayer(
-                {"POINTS": getattr(raw, "source", raw)}, "POINTS", context
-            )
+            field = self._inputs["FIELD"]
+            layer = layer_of(self, "POINTS", parameters["POINTS"], context)
             if layer is not None:
                 name = field[0] if isinstance(field, list) else field
                 self._inputs["LEGEND"] = legend_from_style(layer, str(name))

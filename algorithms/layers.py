@@ -244,6 +244,14 @@ def _is_just_a_file(layer: Any) -> bool:
     )
 
 
+def layer_of(algorithm: Any, name: str, raw: Any, context: QgsProcessingContext) -> Any:
+    """Return the whole layer behind a vector parameter's raw value, which may be a selection of it."""
+    is_selection = isinstance(raw, core.QgsProcessingFeatureSourceDefinition)
+    return algorithm.parameterAsVectorLayer(
+        {name: raw.source if is_selection else raw}, name, context
+    )
+
+
 def vector_source(algorithm: Any, name: str, raw: Any, context: QgsProcessingContext) -> Any:
     """Return the `InputLayer` for the raw value of the vector parameter `name`.
 
@@ -262,9 +270,7 @@ def vector_source(algorithm: Any, name: str, raw: Any, context: QgsProcessingCon
     features = algorithm.parameterAsSource({name: raw}, name, context)
     if features is None:
         return _refused(tr("{} is not a vector layer that QGIS can open.").format(name))
-    whole_layer = algorithm.parameterAsVectorLayer(
-        {name: getattr(raw, "source", raw)}, name, context
-    )
+    whole_layer = layer_of(algorithm, name, raw, context)
 
     def resolve(feedback: QgsProcessingFeedback) -> str:
         path = _temporary_path(features.sourceName(), ".gpkg")

@@ -118,7 +118,7 @@ def test_the_land_cover_workflow_takes_its_colours_from_the_style():
     polygons, blue = own["land_cover"], core.QgsFillSymbol.createSimple({"color": "#0000ff"})
     categories = [core.QgsRendererCategory("water", blue, "water")]
     polygons.setRenderer(core.QgsCategorizedSymbolRenderer("class", categories))
-    values = {"SCENE": own["predictors"], "POLYGONS": polygons, "MEMBERS": 2, "MINUTES": 0.15}
+    values = {"SCENE": own["predictors"], "POLYGONS": polygons, **QUICK}
     path = flow(workflow("Land cover from polygons"), **values)["Land cover"]
     saved = core.QgsRasterLayer(path)
     entries = saved.dataProvider().colorTable(1)
